@@ -1,0 +1,1 @@
+//! Gyre under faults: the seeded simulator and real-process runs.

@@ -1,0 +1,1 @@
+//! CQL: types, parser, schema and plans.

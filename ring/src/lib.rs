@@ -1,0 +1,1 @@
+//! Who holds what in a Gyre cluster, and when they agree.

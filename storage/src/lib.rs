@@ -1,0 +1,1 @@
+//! Cells, how they merge, and one node's durable sorted store.
