@@ -3,6 +3,9 @@
 //! The measure is the squared distance of each node's share from its due, with three
 //! copies placed in the newcomer's datacenter. Tokens are added one at a time where they
 //! lower it most; then each is lifted and put down again, now that the others are known.
+//! Each keeps to its own arc of the ring: if they bunched, there would be long stretches
+//! where later nodes could take from only a few of the others.
+//!
 //! A token changes the replicas of only a few ranges before it, so trying a gap is cheap,
 //! and within a gap the measure is a parabola whose lowest point can be computed.
 //!
@@ -19,9 +22,7 @@ use crate::{HostId, Node, NodeIndex, Ring, Token, Weight};
 
 const TOKENS_PER_WEIGHT: f64 = 32.0;
 const COPIES: usize = 3;
-/// Gaps tried for one token, which bounds the work on a large ring.
-const GAPS_TRIED: usize = 512;
-const SECOND_THOUGHTS: usize = 2;
+const SECOND_THOUGHTS: usize = 4;
 /// The least part of a gap left on either side of a token: slivers are of no use to later nodes.
 const MARGIN: f64 = 0.1;
 
@@ -115,17 +116,19 @@ impl Balance {
     }
 
     fn allocate(mut self, count: usize) -> Vec<Token> {
-        let mut tokens = vec![self.newcomer.token];
-        while tokens.len() < count {
-            let dues = self.dues((tokens.len() + 1) as f64 / count as f64);
-            tokens.push(self.place(&dues, tokens.len()));
+        let origin = self.newcomer.token;
+        let arc = |nth: usize| (advance(origin, nth as f64 / count as f64), 1.0 / count as f64);
+        let mut tokens = vec![origin];
+        for nth in 1..count {
+            let dues = self.dues((nth + 1) as f64 / count as f64);
+            tokens.push(self.place(&dues, arc(nth)));
         }
         // A lone token cannot be lifted, or the rule would look for its owner in vain.
         if count > 1 {
             let dues = self.dues(1.0);
-            for turn in 0..count * SECOND_THOUGHTS {
-                self.lift(tokens[turn % count]);
-                tokens[turn % count] = self.place(&dues, turn);
+            for nth in (0..count).cycle().take(count * SECOND_THOUGHTS) {
+                self.lift(tokens[nth]);
+                tokens[nth] = self.place(&dues, arc(nth));
             }
         }
         tokens
@@ -139,10 +142,13 @@ impl Balance {
         weights.iter().map(|weight| weight / total * self.rule.copies as f64).collect()
     }
 
-    /// Adds a token where it does most good. `turn` varies the gaps that are tried.
-    fn place(&mut self, dues: &[f64], turn: usize) -> Token {
-        let stride = self.vnodes.len().div_ceil(GAPS_TRIED);
-        let tried = (turn % stride..self.vnodes.len()).step_by(stride).map(|gap| {
+    /// Adds a token where it does most good, in a gap that meets the arc of `length` after `from`.
+    fn place(&mut self, dues: &[f64], (from, length): (Token, f64)) -> Token {
+        let count = self.vnodes.len();
+        let first = self.vnodes.partition_point(|vnode| vnode.token <= from);
+        let inside =
+            walk(&self.vnodes, first).take_while(|vnode| from.share_until(vnode.token) < length).count();
+        let tried = (first..=first + inside).map(|gap| gap % count).map(|gap| {
             let changes = self.changes(gap);
             let (cost, offset) = self.best_offset(&changes, self.width(gap), dues);
             (cost, gap, offset, changes)
