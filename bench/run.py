@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""Measure Gyre beside Cassandra on this machine. Needs Linux, whose /proc tells what a process costs.
+
+    bench/run.py                                     both servers, on one node and on three
+    bench/run.py --only gyre --beside saved.json     Gyre again, beside Cassandra's saved figures
+    bench/run.py footprint                           Gyre's start-up time and memory
+
+Tables go to standard output and progress to standard error. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import footprint
+import report
+import workloads
+from servers import Cassandra, Gyre, Server
+
+PROJECT = Path(__file__).resolve().parent.parent
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("command", nargs="?", choices=["compare", "footprint"], default="compare")
+    add("--binary", type=Path, help="the gyre to run, also as load generator (default: build a release)")
+    add("--dir", type=Path, default=PROJECT / "target", help="where servers keep data while they run; not a tmpfs")
+    add("--json", type=Path, help="where to save the figures (default: target/COMMAND.json)")
+    add("--only", choices=["gyre", "cassandra"], help="run just this server")
+    add("--nodes", type=int, nargs="+", default=[1, 3], help="cluster sizes (default: 1 3)")
+    add("--rows", type=int, default=2_000_000, help="rows in each of the two tables (default: 2000000)")
+    add("--seconds", type=float, default=10, help="length of each workload that reads (default: 10)")
+    add("--warm-up", type=float, default=12, help="most seconds a node for each of Cassandra's warm-ups (default: 12)")
+    add("--beside", type=Path, help="saved figures, which fill in for what this run leaves out")
+    return parser.parse_args()
+
+
+def build() -> Path:
+    subprocess.run(["cargo", "build", "--release", "--package", "gyre"], cwd=PROJECT, check=True)
+    return PROJECT / "target/release/gyre"
+
+
+def compare(args: argparse.Namespace, binary: Path, scratch: Path, saved: Path) -> str:
+    results = report.load(args.beside, args.rows) if args.beside else report.Results(args.rows)
+    for nodes in args.nodes:
+        servers: list[Server] = [Gyre(binary, scratch / "gyre", nodes), Cassandra(scratch / "cassandra", nodes)]
+        for server in servers:
+            if args.only in (None, server.name):
+                with server.running():
+                    for measurement in workloads.run_all(binary, server, args.rows, args.seconds, args.warm_up):
+                        results.add(measurement)
+                        results.save(saved)  # A failure later on loses nothing.
+    return results.table()
+
+
+def main() -> None:
+    args = arguments()
+    # Leaving by an exception stops the servers.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+    binary = args.binary.resolve() if args.binary else build()
+    saved = args.json or PROJECT / f"target/{args.command}.json"
+    for folder in (args.dir, saved.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=args.dir.resolve()) as scratch:
+        if args.command == "compare":
+            print(compare(args, binary, Path(scratch), saved))
+        else:
+            figures = footprint.measure(binary, Path(scratch))
+            saved.write_text(json.dumps(vars(figures), indent=1) + "\n")
+            print(figures.table())
+    print(f"saved in {saved}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (subprocess.CalledProcessError, OSError) as error:
+        sys.exit(f"error: {error}")
