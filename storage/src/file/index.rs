@@ -1,0 +1,120 @@
+//! A section's index, which is searched as it lies on disk.
+//!
+//! ```text
+//! index = filter token:i64* entry* name* filter's length:u32 blocks:u32
+//! entry = extent newest timestamp:i64 offset among the names:u32
+//! name  = key:bytes clustering:bytes
+//! ```
+//!
+//! Each block has a token, an entry and a name; token and name tell where its last piece ends.
+
+use gyre_ring::Token;
+
+use super::{Extent, filter, search};
+use crate::codec::{Put, Reader};
+use crate::model::{KeyRef, Position, Timestamp};
+use crate::read::Target;
+
+const ENTRY: usize = Extent::SIZE + 12;
+
+#[derive(Default)]
+pub(super) struct IndexWriter {
+    partitions: Vec<Token>,
+    tokens: Vec<u8>,
+    entries: Vec<u8>,
+    names: Vec<u8>,
+}
+
+impl IndexWriter {
+    #[inline]
+    pub fn add_partition(&mut self, token: Token) {
+        if self.partitions.last() != Some(&token) {
+            self.partitions.push(token);
+        }
+    }
+
+    pub fn add_block(&mut self, extent: Extent, newest: Timestamp, end: &Position) {
+        self.tokens.put_i64(end.key.token.0);
+        extent.put(&mut self.entries);
+        self.entries.put_i64(newest.0);
+        self.entries.extend((self.names.len() as u32).to_le_bytes());
+        self.names.put_bytes(&end.key.bytes);
+        self.names.put_bytes(&end.clustering);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tokens.is_empty()
+    }
+
+    /// Appends the index, and starts afresh.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        let Self { partitions, tokens, entries, names } = std::mem::take(self);
+        let start = out.len();
+        filter::write(&partitions, out);
+        let trailer = [out.len() - start, entries.len() / ENTRY].map(|count| (count as u32).to_le_bytes());
+        out.extend([&tokens, &entries, &names, trailer.as_flattened()].concat());
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Index<'a> {
+    filter: &'a [u8],
+    tokens: &'a [[u8; 8]],
+    entries: &'a [[u8; ENTRY]],
+    names: &'a [u8],
+}
+
+const CHECKED: &str = "the index passed its checksum";
+
+impl<'a> Index<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let (bytes, blocks) = bytes.split_last_chunk().expect(CHECKED);
+        let (bytes, filter_len) = bytes.split_last_chunk().expect(CHECKED);
+        let blocks = u32::from_le_bytes(*blocks) as usize;
+        let (filter, bytes) = bytes.split_at(u32::from_le_bytes(*filter_len) as usize);
+        let (tokens, bytes) = bytes.split_at(blocks * 8);
+        let (entries, names) = bytes.split_at(blocks * ENTRY);
+        Self { filter, tokens: tokens.as_chunks().0, entries: entries.as_chunks().0, names }
+    }
+
+    pub fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    #[inline]
+    pub fn may_hold(&self, token: Token) -> bool {
+        filter::may_hold(self.filter, token)
+    }
+
+    /// The first block that does not end before the target, which must lie in this section.
+    #[inline]
+    pub fn search(&self, target: &Target) -> usize {
+        search(
+            self.tokens,
+            |token| Token(i64::from_le_bytes(*token)),
+            target,
+            |block| {
+                let (key, end) = self.end(block);
+                target.follows(key, end)
+            },
+        )
+    }
+
+    #[inline]
+    pub fn extent(&self, block: usize) -> Extent {
+        Extent::read(&mut Reader(&self.entries[block])).expect(CHECKED)
+    }
+
+    pub fn newest(&self, block: usize) -> Timestamp {
+        Timestamp(Reader(&self.entries[block][Extent::SIZE..]).i64().expect(CHECKED))
+    }
+
+    /// Where a block's last piece ends.
+    pub fn end(&self, block: usize) -> (KeyRef<'a>, &'a [u8]) {
+        let offset = u32::from_le_bytes(*self.entries[block].last_chunk().expect(CHECKED));
+        let mut name = Reader(&self.names[offset as usize..]);
+        let token = Token(i64::from_le_bytes(self.tokens[block]));
+        (KeyRef { token, bytes: name.bytes().expect(CHECKED) }, name.bytes().expect(CHECKED))
+    }
+}

@@ -1,0 +1,257 @@
+//! Immutable table files, in order of token, key and clustering.
+//!
+//! ```text
+//! file    = section* catalog footer
+//! section = block* index
+//! footer  = catalog's offset:u64 length:u32 checksum:u32 version:u8 "gyre"
+//! ```
+//!
+//! Blocks hold pieces of partitions. A section's index lists its blocks and has
+//! a filter of their tokens. The catalog lists the sections, and is all that must
+//! stay in memory: about a ten-thousandth of the file. Each level holds the
+//! checksums of the one below, so a block that is whole but misplaced is caught
+//! too. Pieces tile their partition, so the first block that ends past a position
+//! covers it, whichever way the read goes.
+
+mod block;
+mod cache;
+mod filter;
+mod index;
+mod writer;
+
+use std::sync::Arc;
+
+use bincode::{Decode, Encode};
+use gyre_ring::Token;
+
+use crate::codec::Reader;
+use crate::disk::{self, Disk, File, Mode, Wait};
+use crate::error::{Doing, Error, Result};
+use crate::model::{Bounds, KeyBytes, Position, Slice, Summary};
+use crate::read::{Shadow, Target};
+use crate::{Shard, record};
+pub(crate) use block::BlockReader;
+use block::Extent;
+pub(crate) use cache::Cache;
+use cache::Slot;
+use index::Index;
+pub(crate) use writer::FileWriter;
+
+pub(crate) const EXTENSION: &str = "table";
+const VERSION: u8 = 1;
+const MAGIC: [u8; 4] = *b"gyre";
+const FOOTER: usize = 21;
+
+#[derive(Encode, Decode)]
+struct Catalog {
+    shard: Shard,
+    first: Token,
+    summary: Summary,
+    /// Bounds the clustering keys of all rows and range tombstones.
+    hull: Slice,
+    /// Whether any partition has a deletion or a static row.
+    has_headers: bool,
+    sections: Vec<Section>,
+}
+
+#[derive(Encode, Decode)]
+struct Section {
+    /// Where its last piece ends.
+    end: Position,
+    index: Extent,
+}
+
+pub(crate) struct TableFile {
+    pub number: u64,
+    pub size: u64,
+    name: String,
+    file: Box<dyn File>,
+    catalog: Catalog,
+    /// Each section's last token, packed for searching.
+    last_tokens: Vec<Token>,
+    indexes: Vec<Arc<Slot>>,
+    cache: Arc<Cache>,
+}
+
+/// What a file has for a target.
+pub(crate) enum Found {
+    Nothing,
+    /// Nothing that matters, from the target up to this clustering key.
+    Gap(KeyBytes),
+    Block(Extent),
+}
+
+impl TableFile {
+    pub fn open(disk: &dyn Disk, number: u64, cache: &Arc<Cache>) -> Result<Self> {
+        let name = disk::numbered(number, EXTENSION);
+        let file = disk.open(&name, Mode::Cached).doing("open", &name)?;
+        let size = file.size().doing("read", &name)?;
+        let mut footer = [0; FOOTER];
+        file.read_at(&mut footer, size.saturating_sub(FOOTER as u64), Wait::ForDisk).doing("read", &name)?;
+        let mut reader = Reader(&footer);
+        let extent = Extent::read(&mut reader)
+            .filter(|extent| extent.offset.checked_add(extent.len.into()) < Some(size));
+        let (Some(extent), Some(version), Some(MAGIC)) = (extent, reader.u8(), reader.array()) else {
+            return Err(Error::damaged(&name, "its footer is wrong"));
+        };
+        Error::check_version(&name, version, VERSION)?;
+        let catalog: Catalog = record::decode(&name, &extent.fetch(&*file, &name, Wait::ForDisk)?)?;
+        let last_tokens = catalog.sections.iter().map(|section| section.end.key.token).collect();
+        let indexes = catalog.sections.iter().map(|_| Arc::default()).collect();
+        Ok(Self { number, size, name, file, catalog, last_tokens, indexes, cache: cache.clone() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn shard(&self) -> Shard {
+        self.catalog.shard
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.catalog.summary
+    }
+
+    pub fn has_headers(&self) -> bool {
+        self.catalog.has_headers
+    }
+
+    #[inline]
+    pub fn first_token(&self) -> Token {
+        self.catalog.first
+    }
+
+    #[inline]
+    pub fn last_token(&self) -> Token {
+        *self.last_tokens.last().expect("a file is never empty")
+    }
+
+    #[inline]
+    pub fn ends_before(&self, target: &Target) -> bool {
+        match self.last_token().cmp(&target.key.token) {
+            std::cmp::Ordering::Equal => self.section_of(target).is_none(),
+            order => order.is_lt(),
+        }
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.first_token() <= other.last_token() && other.first_token() <= self.last_token()
+    }
+
+    /// False only if no partition has this token.
+    pub fn may_hold(&self, token: Token) -> Result<bool> {
+        if token < self.first_token() || token > self.last_token() {
+            return Ok(false);
+        }
+        let section = self.last_tokens.partition_point(|&last| last < token);
+        self.with_index(section, Wait::ForDisk, |index| index.may_hold(token))
+    }
+
+    /// Finds the first piece that does not lie before the target. If `exact`, only one of the
+    /// target's own partition is of use.
+    pub fn find(&self, target: &Target, shadow: Option<&Shadow>, exact: bool, wait: Wait) -> Result<Found> {
+        if exact && !self.catalog.has_headers {
+            // A read of the newest rows of a time series leaves the older files alone.
+            let (hull, reversed) = (self.catalog.hull.bounds(), target.reversed);
+            if target.bounds.intersect(hull).is_empty() {
+                return Ok(Found::Nothing);
+            }
+            if !target.bounds.until(hull.near(reversed), reversed).is_empty() {
+                return Ok(Found::Gap(hull.near(reversed).into()));
+            }
+        }
+        if let Some(shadow) = shadow.filter(|shadow| self.catalog.summary.newest < shadow.timestamp) {
+            return Ok(Found::Gap(shadow.reach.clone()));
+        }
+        let Some(section) = self.section_of(target) else { return Ok(Found::Nothing) };
+        self.with_index(section, wait, |index| {
+            if exact && !index.may_hold(target.key.token) {
+                return Found::Nothing;
+            }
+            let block = index.search(target);
+            match shadow {
+                Some(shadow) if index.newest(block) < shadow.timestamp => {
+                    let reach = self.shadowed_until(section, index, block, target, shadow);
+                    Found::Gap(
+                        Bounds::ALL
+                            .until(reach, target.reversed)
+                            .until(&shadow.reach, target.reversed)
+                            .far(target.reversed)
+                            .into(),
+                    )
+                }
+                _ => Found::Block(index.extent(block)),
+            }
+        })
+    }
+
+    /// How far the target's partition runs in blocks of this section that are older than `shadow`.
+    fn shadowed_until<'a>(
+        &'a self,
+        section: usize,
+        index: Index<'a>,
+        block: usize,
+        target: &Target,
+        shadow: &Shadow,
+    ) -> &'a [u8] {
+        let is_newer = |block: &usize| index.newest(*block) >= shadow.timestamp;
+        // The block whose end is the edge of the stretch.
+        let edge = match target.reversed {
+            true => (0..block).rev().find(is_newer),
+            false => Some((block..index.len()).find(is_newer).unwrap_or(index.len()) - 1),
+        };
+        let previous = section.checked_sub(1).map(|section| &self.catalog.sections[section].end);
+        match edge.map(|block| index.end(block)).or(previous.map(|end| (end.key.as_ref(), &*end.clustering)))
+        {
+            Some((key, end)) if key == target.key => end,
+            _ => Bounds::ALL.far(target.reversed),
+        }
+    }
+
+    #[inline]
+    fn section_of(&self, target: &Target) -> Option<usize> {
+        let section = search(
+            &self.last_tokens,
+            |&token| token,
+            target,
+            |section| {
+                let end = &self.catalog.sections[section].end;
+                target.follows(end.key.as_ref(), &end.clustering)
+            },
+        );
+        (section < self.last_tokens.len()).then_some(section)
+    }
+
+    #[inline]
+    fn with_index<T>(&self, section: usize, wait: Wait, look: impl Fn(Index) -> T) -> Result<T> {
+        if let Some(found) = self.indexes[section].peek(|bytes| look(Index::new(bytes))) {
+            return Ok(found);
+        }
+        let bytes = self.catalog.sections[section].index.fetch(&*self.file, &self.name, wait)?;
+        let found = look(Index::new(&bytes));
+        self.cache.insert(&self.indexes[section], bytes.into());
+        Ok(found)
+    }
+}
+
+/// The first of some sorted ends that the target does not follow. Their tokens settle most
+/// searches; `followed` is asked only among those with the target's own token.
+#[inline]
+fn search<T>(
+    ends: &[T],
+    token: impl Fn(&T) -> Token,
+    target: &Target,
+    followed: impl Fn(usize) -> bool,
+) -> usize {
+    let mut low = ends.partition_point(|end| token(end) < target.key.token);
+    if ends.get(low).is_none_or(|end| token(end) > target.key.token) {
+        return low;
+    }
+    let mut high = low + ends[low..].partition_point(|end| token(end) == target.key.token);
+    while low < high {
+        let middle = low.midpoint(high);
+        if followed(middle) { low = middle + 1 } else { high = middle }
+    }
+    low
+}

@@ -1,0 +1,152 @@
+//! A partition too large to copy on every write, kept as a tree of small pieces.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use gyre_ring::Token;
+use smallvec::SmallVec;
+
+use super::footprint;
+use crate::model::{Bounds, KeyBytes, KeyRef, Partition, Piece, concat, merge};
+use crate::read::Target;
+
+/// What the tree spends on an entry, with its nodes half full.
+const ENTRY: isize = 2 * size_of::<(KeyBytes, Box<[u8]>)>() as isize;
+
+pub(super) struct Wide {
+    pub key: KeyBytes,
+    /// The partition's deletion and static row.
+    header: Box<[u8]>,
+    /// Its rows and range tombstones, by where each piece ends. The last ends at [`Bounds::END`].
+    pieces: BTreeMap<KeyBytes, Box<[u8]>>,
+}
+
+fn encode(parts: &[Partition]) -> Box<[u8]> {
+    let mut bytes = Vec::new();
+    concat(&mut bytes, parts);
+    bytes[..].into()
+}
+
+impl Wide {
+    /// Returns it with the bytes that it takes.
+    pub fn new(key: &[u8], partition: Partition, piece_size: usize) -> (Self, isize) {
+        let mut wide =
+            Self { key: key.into(), header: encode(&[partition.header()]), pieces: BTreeMap::new() };
+        let bytes = wide.insert(partition, Bounds::END, piece_size);
+        let bytes =
+            bytes + footprint(size_of::<Self>() + key.len()) + footprint(wide.header.len()) + 6 * ENTRY;
+        (wide, bytes)
+    }
+
+    /// Returns by how many bytes it grew.
+    pub fn apply(&mut self, change: Partition, piece_size: usize, scratch: &mut Vec<u8>) -> isize {
+        let mut grown = 0;
+        let deletes_all = change.deletion > Partition::of(&self.header).deletion;
+        if change.has_header() {
+            scratch.clear();
+            merge(scratch, &[Partition::of(&self.header), change.header()]);
+            grown += footprint(scratch.len()) - footprint(self.header.len());
+            self.header = scratch[..].into();
+        }
+        let mut rest = change.without_header();
+        rest.deletion = Partition::of(&self.header).deletion;
+
+        let mut done: Option<KeyBytes> = None;
+        loop {
+            let ahead = Bounds { start: done.as_deref().unwrap_or(Bounds::START), end: Bounds::END };
+            let next = if deletes_all { Some(ahead.start) } else { rest.clip(ahead).first_key() };
+            let Some(next) = next.filter(|_| !ahead.is_empty()) else { return grown };
+            let adjoins = done.as_deref() == Some(next);
+            let (end, bytes) = (self.pieces.range_mut::<[u8], _>((Excluded(next), Unbounded)).next())
+                .expect("the last piece ends after every key");
+            let end = end.clone();
+            scratch.clear();
+            merge(scratch, &[Partition::of(bytes), rest.clip(Bounds { start: next, end: &end })]);
+            let merged = Partition::of(scratch).without_header();
+            grown -= footprint(bytes.len());
+            if merged.size() <= piece_size {
+                *bytes = if rest.deletion.is_none() { scratch[..].into() } else { encode(&[merged]) };
+                grown += footprint(bytes.len());
+            } else {
+                grown += self.insert(merged, &end, piece_size) - ENTRY;
+            }
+            if let Some(previous) = done.filter(|_| adjoins) {
+                grown += self.join(&previous, &end, piece_size);
+            }
+            // Clip by keys that the change itself holds, so that a large one is gone through once.
+            if let Some(start) = rest.rows().map(|row| row.clustering).take_while(|key| **key < *end).last() {
+                rest = rest.clip(Bounds { start, end: Bounds::END });
+            }
+            done = Some(end);
+        }
+    }
+
+    /// Stores `partition`, which reaches to `end`, as pieces with room to grow. Returns their bytes.
+    fn insert(&mut self, partition: Partition, end: &[u8], piece_size: usize) -> isize {
+        let (mut rest, mut bytes) = (partition.without_header(), 0);
+        loop {
+            let cut = rest.cut_after(piece_size / 2);
+            let piece = encode(&[rest.clip(Bounds { start: Bounds::START, end: cut.unwrap_or(end) })]);
+            bytes += footprint(piece.len()) + ENTRY;
+            self.pieces.insert(cut.unwrap_or(end).into(), piece);
+            let Some(start) = cut else { return bytes };
+            rest = rest.clip(Bounds { start, end: Bounds::END });
+        }
+    }
+
+    /// Makes one of two neighbours that a deletion has emptied, so that it is not gone through again.
+    fn join(&mut self, left: &[u8], right: &[u8], piece_size: usize) -> isize {
+        let (first, second) = (&self.pieces[left], &self.pieces[right]);
+        if first.len() + second.len() > piece_size / 2 {
+            return 0;
+        }
+        let joined = encode(&[Partition::of(first), Partition::of(second)]);
+        let grown = footprint(joined.len()) - footprint(first.len()) - footprint(second.len()) - ENTRY;
+        self.pieces.remove(left);
+        self.pieces.insert(right.into(), joined);
+        grown
+    }
+
+    /// Appends a piece that covers nothing.
+    pub fn copy_key(&self, token: Token, out: &mut Vec<u8>) {
+        let nothing = Bounds { start: Bounds::START, end: Bounds::START };
+        Piece::write(out, KeyRef { token, bytes: &self.key }, nothing, |out| Partition::EMPTY.encode(out));
+    }
+
+    /// Appends one piece from the target on, with the rows that the target wants or `most` bytes.
+    pub fn copy(&self, target: &Target, most: usize, out: &mut Vec<u8>) {
+        let (wanted, reversed) = (target.bounds, target.reversed);
+        let mut parts: SmallVec<[Partition; 8]> = SmallVec::new();
+        let (mut size, mut rows) = (0, 0);
+        // Takes a piece, and tells whether that is enough.
+        let mut take = |bytes| {
+            let part = Partition::of(bytes).clip(wanted);
+            size += part.size();
+            rows += part.rows().filter(|row| row.is_live(target.now)).count();
+            parts.push(part);
+            size >= most || rows >= target.rows as usize
+        };
+        let reach = if reversed {
+            let (last, bytes) = (self.pieces.range::<[u8], _>((Included(wanted.end), Unbounded)).next())
+                .expect("the last piece ends after every key");
+            let mut enough = take(bytes);
+            let mut earlier = self.pieces.range::<KeyBytes, _>(..last).rev();
+            let stop = earlier.find(|(end, bytes)| {
+                let stop = enough || ***end <= *wanted.start;
+                enough = stop || take(bytes);
+                stop
+            });
+            stop.map_or(Bounds::START, |(end, _)| end)
+        } else {
+            let mut later = self.pieces.range::<[u8], _>((Excluded(wanted.start), Unbounded));
+            later
+                .find(|(end, bytes)| take(bytes) || ***end >= *wanted.end)
+                .map_or(Bounds::END, |(end, _)| end)
+        };
+        parts.insert(if reversed { parts.len() } else { 0 }, Partition::of(&self.header));
+        if reversed {
+            parts.reverse();
+        }
+        Piece::write(out, target.key, wanted.until(reach, reversed), |out| concat(out, &parts));
+    }
+}
