@@ -68,7 +68,8 @@ impl Marker {
 ///
 /// The elements of a collection, the fields of a user type and the shards of a
 /// counter are cells of one column with distinct paths. A deleted cell without
-/// a path also deletes the column's elements up to its timestamp.
+/// a path also deletes the column's elements up to its timestamp. A column that
+/// has elements never has a value of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell<'a> {
     pub column: ColumnId,

@@ -72,12 +72,15 @@ pub fn random_writes(dice: &mut Rng, floor: i64, now: u64) -> Vec<Write> {
             }
             10..30 => What::DeleteRow(clustering(dice)),
             30..100 => What::Marker(clustering(dice)),
-            choice => What::Cell {
-                row: (choice > 104 || key.bytes[0] % 3 != 0).then(|| clustering(dice)),
-                column: [0, 1, 2, 40][dice.usize(..4)],
-                path: (dice.u8(..4) == 0).then(|| vec![dice.u8(..3); dice.usize(..2)]),
-                value: (dice.u8(..6) > 0).then(|| vec![dice.u8(..); dice.usize(..30)]),
-            },
+            choice => {
+                // Column 2 is a collection: it has elements, and as a whole can only be deleted.
+                let column = [0, 1, 2, 2, 40][dice.usize(..5)];
+                let path = (column == 2 && dice.u8(..5) > 0).then(|| vec![dice.u8(..3); dice.usize(..2)]);
+                let has_value = dice.u8(..6) > 0 && (column != 2 || path.is_some());
+                let value = has_value.then(|| vec![dice.u8(..); dice.usize(..30)]);
+                let row = (choice > 104 || key.bytes[0] % 3 != 0).then(|| clustering(dice));
+                What::Cell { row, column, path, value }
+            }
         };
         let ttl = (dice.u8(..5) == 0).then(|| dice.u32(1..20));
         Write { key: key.clone(), timestamp: floor + dice.i64(0..12), at: now - dice.u64(..3), ttl, what }
