@@ -1,0 +1,194 @@
+//! Terms with their types worked out, ready to evaluate.
+//!
+//! Whatever is constant is folded at prepare time. Evaluating a constant or a
+//! marker borrows its bytes, and every value that comes out fits its type.
+
+mod function;
+mod resolve;
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gyre_ring::Token;
+use gyre_storage::{ColumnId, Seconds, Timestamp};
+
+use self::function::Function;
+pub(crate) use self::resolve::{Resolver, constant, label};
+use crate::error::{Result, invalid, require};
+use crate::types::{Type, wire};
+
+/// A value bound to a marker, in the native protocol's encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    Null,
+    /// Leave the column, limit, TTL or timestamp as if the statement did not name it.
+    Unset,
+    Bytes(&'a [u8]),
+}
+
+impl<'a> From<Option<&'a [u8]>> for Value<'a> {
+    fn from(bytes: Option<&'a [u8]>) -> Self {
+        bytes.map_or(Self::Null, Self::Bytes)
+    }
+}
+
+/// Describes a bind variable or a column of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnSpec {
+    pub keyspace: String,
+    pub table: String,
+    pub name: String,
+    pub ty: Type,
+}
+
+/// What a statement may need from the server. Each is asked for at most once a request.
+pub trait Environment {
+    /// The wall clock, in microseconds since 1970.
+    fn now_micros(&mut self) -> i64;
+
+    /// A timestamp for a write to the partitions with these tokens, which may repeat.
+    /// Asked for only if neither the statement nor the client gave one.
+    fn stamp(&mut self, tokens: &[Token]) -> Timestamp;
+
+    /// Bits that no other request gets.
+    fn random(&mut self) -> u128;
+}
+
+/// The time of one request, and its source of unique ids.
+#[derive(Debug, Default)]
+pub(crate) struct Moment {
+    micros: i64,
+    seed: u128,
+    drawn: AtomicU64,
+}
+
+impl Moment {
+    #[inline]
+    pub fn new(environment: &mut impl Environment, random: bool) -> Self {
+        let seed = if random { environment.random() } else { 0 };
+        Self { micros: environment.now_micros(), seed, drawn: AtomicU64::new(0) }
+    }
+
+    #[inline]
+    pub fn seconds(&self) -> Seconds {
+        Seconds(self.micros.max(0) as u64 / 1_000_000)
+    }
+
+    /// How many draws came before, and fresh bits.
+    fn draw(&self) -> (u64, u128) {
+        let count = self.drawn.fetch_add(1, Ordering::Relaxed);
+        (count, xxhash_rust::xxh3::xxh3_128_with_seed(&self.seed.to_le_bytes(), count))
+    }
+}
+
+/// What a plan needs in order to run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Needs {
+    pub values: usize,
+    pub random: bool,
+}
+
+impl Needs {
+    #[inline]
+    pub fn check(&self, values: &[Value]) -> Result<()> {
+        let (markers, given) = (self.values, values.len());
+        require!(markers == given, "the statement has {markers} bind markers, but {given} values were sent");
+        Ok(())
+    }
+}
+
+/// Something that a selector reads from a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Input {
+    Partition(usize),
+    Clustering(usize),
+    Cell(ColumnId),
+    Writetime(ColumnId),
+    Ttl(ColumnId),
+}
+
+pub(crate) trait RowInputs {
+    fn get(&self, input: Input) -> Result<Option<Vec<u8>>>;
+}
+
+/// What expressions are evaluated against.
+#[derive(Clone, Copy)]
+pub(crate) struct Bindings<'a> {
+    /// As many as [`Needs::check`] demands.
+    pub values: &'a [Value<'a>],
+    pub moment: &'a Moment,
+    pub row: Option<&'a dyn RowInputs>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Expr {
+    Null,
+    Constant(Vec<u8>),
+    Marker { index: usize, ty: Type, name: String },
+    /// A collection or tuple of these items.
+    Composite(Type, Vec<Expr>),
+    Call(Function, Vec<Expr>),
+    Input(Input),
+}
+
+pub(crate) type Datum<'a> = Option<Cow<'a, [u8]>>;
+
+impl Expr {
+    #[inline]
+    pub fn is_unset(&self, bindings: &Bindings) -> bool {
+        matches!(self, Self::Marker { index, .. } if matches!(bindings.values[*index], Value::Unset))
+    }
+
+    /// Unset values are an error here: where they mean something, ask [`Self::is_unset`] first.
+    #[inline]
+    pub fn evaluate<'a>(&'a self, bindings: &Bindings<'a>) -> Result<Datum<'a>> {
+        match self {
+            Self::Marker { index, ty, name } => match bindings.values[*index] {
+                Value::Bytes(bytes) => ty.normalize(bytes).map(Some).map_err(|error| error.about(name)),
+                Value::Null => Ok(None),
+                Value::Unset => Err(invalid!("{name} needs a value; it cannot be left unset")),
+            },
+            Self::Constant(bytes) => Ok(Some(Cow::Borrowed(bytes))),
+            _ => Ok(self.compute(bindings)?.map(Cow::Owned)),
+        }
+    }
+
+    /// Evaluates what may not be null.
+    #[inline]
+    pub fn required<'a>(&'a self, bindings: &Bindings<'a>, name: &str) -> Result<Cow<'a, [u8]>> {
+        self.evaluate(bindings)?.ok_or_else(|| invalid!("{name} cannot be null"))
+    }
+
+    /// Evaluates a value of a fixed size that may not be null.
+    #[inline]
+    pub fn fixed<const N: usize>(&self, bindings: &Bindings, name: &str) -> Result<[u8; N]> {
+        wire::fixed(&self.required(bindings, name)?).map_err(|error| error.about(name))
+    }
+
+    fn compute(&self, bindings: &Bindings) -> Result<Option<Vec<u8>>> {
+        let all = |items| -> Result<Vec<_>> { <[Self]>::iter(items).map(|item| item.evaluate(bindings)).collect() };
+        match self {
+            Self::Composite(ty, items) => Ok(Some(ty.normalize(&wire::pack(ty, &all(items)?))?.into_owned())),
+            Self::Call(function, arguments) => match all(arguments)?.into_iter().collect::<Option<Vec<_>>>() {
+                Some(arguments) => function.call(&arguments, bindings.moment),
+                None => Ok(None),
+            },
+            Self::Input(input) => bindings.row.map_or(Ok(None), |row| row.get(*input)),
+            Self::Null | Self::Constant(_) | Self::Marker { .. } => Ok(None),
+        }
+    }
+
+    /// This expression as a constant, if all its direct parts are.
+    fn folded(self) -> Result<Self> {
+        match &self {
+            Self::Call(function, _) if function.is_volatile() => Ok(self),
+            Self::Composite(_, parts) | Self::Call(_, parts)
+                if parts.iter().all(|part| matches!(part, Self::Null | Self::Constant(_))) =>
+            {
+                let bindings = Bindings { values: &[], moment: &Moment::default(), row: None };
+                Ok(self.compute(&bindings)?.map_or(Self::Null, Self::Constant))
+            }
+            _ => Ok(self),
+        }
+    }
+}

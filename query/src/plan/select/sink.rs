@@ -1,0 +1,141 @@
+//! Where a query's live rows go: into the result, into a count, or into a sort.
+
+use super::Select;
+use super::projection::LiveRow;
+use crate::error::{Error, Result, invalid};
+use crate::limits;
+use crate::types::wire;
+
+#[derive(Debug)]
+pub(super) enum Mode {
+    /// Rows go out as they come, until there are `rows` of them or they take `bytes`.
+    Stream { rows: u64, bytes: usize },
+    Count,
+    /// ORDER BY over several partitions. Each part gives its best `limit` rows.
+    Sort { limit: u64, rows: Vec<(Vec<u8>, Vec<u8>)>, bytes: usize },
+}
+
+#[derive(Debug)]
+pub(super) struct Sink {
+    mode: Mode,
+    max_bytes: usize,
+    /// Rows taken so far; when sorting, of the current part only.
+    taken: u64,
+    data: Vec<u8>,
+}
+
+/// What a sorted row takes beyond its bytes.
+const SORT_OVERHEAD: usize = 64;
+
+impl Mode {
+    pub fn stream(limit: u64, page_size: Option<u32>, max_bytes: usize) -> Self {
+        match page_size {
+            // Half leaves room for the row that crosses the line.
+            Some(size) => Self::Stream { rows: limit.min(size.into()), bytes: limits::PAGE_BYTES.min(max_bytes / 2).max(1) },
+            None => Self::Stream { rows: limit, bytes: usize::MAX },
+        }
+    }
+}
+
+impl Sink {
+    pub fn new(mode: Mode, max_bytes: usize) -> Self {
+        Self { mode, max_bytes, taken: 0, data: Vec::new() }
+    }
+
+    pub fn is_stream(&self) -> bool {
+        matches!(self.mode, Mode::Stream { .. })
+    }
+
+    pub fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    /// How many more rows it would take. For a sort, that is from the current part.
+    #[inline]
+    pub fn wanted(&self) -> u64 {
+        match self.mode {
+            Mode::Stream { bytes, .. } if self.data.len() >= bytes => 0,
+            Mode::Stream { rows: most, .. } | Mode::Sort { limit: most, .. } => most - self.taken,
+            Mode::Count => u64::MAX,
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.data.capacity() + if let Mode::Sort { bytes, .. } = self.mode { bytes } else { 0 }
+    }
+
+    /// Makes room for the rows of a page of this size.
+    #[inline]
+    pub fn expect(&mut self, page_bytes: usize) {
+        if self.data.is_empty() && self.is_stream() {
+            self.data.reserve(page_bytes.min(limits::PAGE_BYTES));
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, row: &LiveRow, plan: &Select) -> Result<()> {
+        self.taken += 1;
+        let held = match &mut self.mode {
+            Mode::Count => 0,
+            Mode::Stream { .. } => {
+                plan.projection.write(row, self.max_bytes, &mut self.data)?;
+                self.data.len()
+            }
+            Mode::Sort { rows, bytes, .. } => {
+                let (key, mut data) = (row.clustering_prefix(plan.ordered)?, Vec::new());
+                plan.projection.write(row, self.max_bytes, &mut data)?;
+                *bytes += key.len() + data.len() + SORT_OVERHEAD;
+                rows.push((key.into(), data));
+                *bytes
+            }
+        };
+        if held > self.max_bytes { Err(self.too_large()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn too_large(&self) -> Error {
+        let advice = match self.mode {
+            Mode::Stream { bytes: usize::MAX, .. } => "fetch it in pages, or add a LIMIT",
+            Mode::Sort { .. } => "lower the LIMIT, or sort in the client",
+            _ => "select fewer columns",
+        };
+        invalid!("the result takes more than {} bytes; {advice}", self.max_bytes)
+    }
+
+    #[inline]
+    pub fn end_part(&mut self, plan: &Select) {
+        if let Mode::Sort { limit, rows, .. } = &self.mode {
+            self.taken = 0;
+            if rows.len() as u64 / 2 >= *limit {
+                self.keep_best(plan);
+            }
+        }
+    }
+
+    fn keep_best(&mut self, plan: &Select) {
+        if let Mode::Sort { limit, rows, bytes } = &mut self.mode {
+            // Stable, so that ties keep the order of their partitions.
+            rows.sort_by(|(a, _), (b, _)| if plan.reversed { b.cmp(a) } else { a.cmp(b) });
+            rows.truncate(usize::try_from(*limit).unwrap_or(usize::MAX));
+            *bytes = rows.iter().map(|(key, data)| key.len() + data.len() + SORT_OVERHEAD).sum();
+        }
+    }
+
+    /// The number of rows in the result, and their bytes.
+    #[inline]
+    pub fn finish(mut self, plan: &Select) -> (usize, Vec<u8>) {
+        self.keep_best(plan);
+        let count = match &self.mode {
+            Mode::Stream { .. } => self.taken as usize,
+            Mode::Count => {
+                (0..plan.counts).for_each(|_| wire::put_item(&mut self.data, Some(&self.taken.to_be_bytes())));
+                1
+            }
+            Mode::Sort { rows, .. } => {
+                rows.iter().for_each(|(_, data)| self.data.extend_from_slice(data));
+                rows.len()
+            }
+        };
+        (count, self.data)
+    }
+}

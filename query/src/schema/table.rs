@@ -1,0 +1,233 @@
+//! A table's columns and options, and the rules that any table obeys.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bincode::{Decode, Encode};
+use gyre_storage::{ColumnId, TableId};
+
+use crate::error::{Result, did_you_mean, invalid, require, unsupported};
+use crate::limits;
+use crate::syntax::ast::{ColumnDefinition, CreateTable};
+use crate::types::{Type, order};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum ColumnKind {
+    Partition,
+    Clustering { descending: bool },
+    Regular,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Column {
+    pub id: ColumnId,
+    pub name: String,
+    pub ty: Type,
+    pub kind: ColumnKind,
+}
+
+impl Column {
+    #[inline]
+    pub fn is_descending(&self) -> bool {
+        self.kind == ColumnKind::Clustering { descending: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Table {
+    /// A UUID that stays with the table for its whole life.
+    pub id: u128,
+    /// Where its data is. TRUNCATE replaces this.
+    pub storage: TableId,
+    pub keyspace: String,
+    pub name: String,
+    /// As `SELECT *` lists them: the primary key in its order, then the others by name.
+    pub columns: Vec<Column>,
+    pub gc_grace_seconds: u32,
+    /// In seconds; 0 for none.
+    pub default_ttl: u32,
+    /// The options that were set, in native encoding, to be echoed.
+    pub(crate) options: BTreeMap<String, Vec<u8>>,
+    pub(super) partition_columns: usize,
+    pub(super) key_columns: usize,
+    pub(super) next_column: u32,
+}
+
+impl Table {
+    /// The storage of a table that has none: a system table, or one not yet created.
+    const NO_STORAGE: TableId = TableId(u64::MAX);
+
+    /// A table with this definition's columns, and as yet no id, storage or options.
+    pub(crate) fn define(keyspace: &str, name: &str, definition: &CreateTable) -> Result<Self> {
+        let [key] = &definition.keys[..] else { return Err(invalid!("a table needs exactly one PRIMARY KEY")) };
+        if definition.properties.compact_storage {
+            return Err(unsupported!("COMPACT STORAGE"));
+        }
+        let mut table = Self {
+            id: 0,
+            storage: Self::NO_STORAGE,
+            keyspace: keyspace.into(),
+            name: name.into(),
+            columns: Vec::new(),
+            gc_grace_seconds: 864_000,
+            default_ttl: 0,
+            options: BTreeMap::new(),
+            partition_columns: key.partition.len(),
+            key_columns: 0,
+            next_column: 0,
+        };
+        for column in &definition.columns {
+            table.add_column(&column.name, column_type(column)?)?;
+        }
+
+        let order = &definition.properties.clustering_order;
+        require!(
+            order.iter().map(|by| &by.column).eq(key.clustering.iter().take(order.len()))
+                && order.iter().all(|by| by.nearest_to.is_none()),
+            "CLUSTERING ORDER BY must name clustering columns from the first on, in their order: ({})",
+            key.clustering.join(", ")
+        );
+        let clustering = key.clustering.iter().enumerate().map(|(index, name)| {
+            (name, ColumnKind::Clustering { descending: order.get(index).is_some_and(|by| by.descending) })
+        });
+        for (name, kind) in key.partition.iter().map(|name| (name, ColumnKind::Partition)).chain(clustering) {
+            let column = table.columns.remove(table.position(name)?);
+            require!(column.kind == ColumnKind::Regular, "the PRIMARY KEY names {name} twice");
+            require!(!column.ty.has_duration(), "{name} cannot be part of the key: durations have no order");
+            table.columns.insert(table.key_columns, Column { kind, ..column });
+            table.key_columns += 1;
+        }
+        Ok(table)
+    }
+
+    /// Whether [`crate::system::read`] answers for it, rather than storage.
+    #[inline]
+    pub fn is_system(&self) -> bool {
+        self.storage == Self::NO_STORAGE
+    }
+
+    #[inline]
+    pub fn partition_key(&self) -> &[Column] {
+        &self.columns[..self.partition_columns]
+    }
+
+    #[inline]
+    pub fn clustering_key(&self) -> &[Column] {
+        &self.columns[self.partition_columns..self.key_columns]
+    }
+
+    #[inline]
+    pub fn regular_columns(&self) -> &[Column] {
+        &self.columns[self.key_columns..]
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.search(name).ok().map(|position| &self.columns[position])
+    }
+
+    /// Where the column is in `columns`, or where a regular one of that name would go.
+    fn search(&self, name: &str) -> Result<usize, usize> {
+        if let Some(position) = self.columns[..self.key_columns].iter().position(|column| column.name == name) {
+            return Ok(position);
+        }
+        let found = self.regular_columns().binary_search_by(|column| column.name.as_str().cmp(name));
+        found.map(|index| self.key_columns + index).map_err(|index| self.key_columns + index)
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        self.search(name).map_err(|_| {
+            let hint = did_you_mean(name, self.columns.iter().map(|column| column.name.as_str()));
+            invalid!("table {self} has no column {name}{hint}")
+        })
+    }
+
+    fn vacancy(&self, name: &str) -> Result<usize> {
+        self.search(name).err().ok_or_else(|| invalid!("table {self} already has a column {name}"))
+    }
+
+    pub(crate) fn add_column(&mut self, name: &str, ty: Type) -> Result<()> {
+        require!(self.columns.len() < limits::COLUMNS, "a table may have at most {} columns", limits::COLUMNS);
+        let column = Column { id: ColumnId(self.next_column), name: name.into(), ty, kind: ColumnKind::Regular };
+        self.columns.insert(self.vacancy(name)?, column);
+        self.next_column += 1;
+        Ok(())
+    }
+
+    pub(super) fn drop_column(&mut self, name: &str) -> Result<()> {
+        let position = self.position(name)?;
+        require!(position >= self.key_columns, "{name} is part of the primary key, so it cannot be dropped");
+        self.columns.remove(position);
+        Ok(())
+    }
+
+    pub(super) fn rename_column(&mut self, from: &str, to: &str) -> Result<()> {
+        let position = self.position(from)?;
+        require!(position < self.key_columns, "only primary key columns can be renamed, and {from} is not one");
+        self.vacancy(to)?;
+        self.columns[position].name = to.into();
+        Ok(())
+    }
+
+    /// The partition key, as drivers hash it, that has these values in native encoding.
+    pub fn encode_partition_key(&self, values: &[impl AsRef<[u8]>]) -> Result<Vec<u8>> {
+        let (wanted, given) = (self.partition_columns, values.len());
+        require!(wanted == given, "the partition key of {self} has {wanted} columns, not {given}");
+        let mut key = order::Buffer::new();
+        for (column, value) in self.partition_key().iter().zip(values) {
+            let value = column.ty.normalize(value.as_ref()).map_err(|error| error.about(&column.name))?;
+            push_key_component(&mut key, &value, wanted > 1)?;
+        }
+        Ok(key.into_vec())
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.keyspace, self.name)
+    }
+}
+
+/// The type that a definition gives its column, if Gyre can store that.
+pub(super) fn column_type(column: &ColumnDefinition) -> Result<Type> {
+    let ColumnDefinition { name, ty, is_static, masked } = column;
+    let frozen = ty.frozen()?;
+    if *is_static {
+        Err(unsupported!("static columns ({name})"))
+    } else if *masked {
+        Err(unsupported!("data masking ({name})"))
+    } else if ty.is_collection() {
+        Err(unsupported!("collections that are not frozen; declare {name} as frozen<{ty}>"))
+    } else {
+        Ok(frozen)
+    }
+}
+
+/// Appends a value to a partition key. In a composite key each is `length u16 | bytes | 00`.
+#[inline]
+pub(crate) fn push_key_component(key: &mut order::Buffer, value: &[u8], composite: bool) -> Result<()> {
+    let size = key.len() + value.len() + if composite { 3 } else { 0 };
+    require!(size <= limits::KEY_BYTES, "a partition key may have at most {} bytes", limits::KEY_BYTES);
+    if composite {
+        key.extend_from_slice(&(value.len() as u16).to_be_bytes());
+        key.extend_from_slice(value);
+        key.push(0);
+    } else {
+        key.extend_from_slice(value);
+    }
+    Ok(())
+}
+
+/// Value number `index` of a partition key.
+#[inline]
+pub(crate) fn key_component(mut key: &[u8], index: usize, composite: bool) -> Option<&[u8]> {
+    if !composite {
+        return Some(key);
+    }
+    std::iter::from_fn(|| {
+        let (length, rest) = key.split_first_chunk()?;
+        let (value, rest) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
+        key = rest.get(1..)?;
+        Some(value)
+    })
+    .nth(index)
+}

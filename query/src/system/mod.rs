@@ -1,0 +1,54 @@
+//! The tables that drivers read to learn the cluster and the schema.
+//!
+//! They are ordinary tables to the planner, so every kind of SELECT works on
+//! them. Their rows are stored nowhere: [`read`] makes up the partitions that a
+//! read asks for from the schema and the node's view of the cluster.
+
+mod definitions;
+mod rows;
+
+use std::net::IpAddr;
+
+use gyre_ring::{HostId, Token};
+
+pub(crate) use self::definitions::tables;
+pub use self::rows::read;
+use crate::error::{Error, Result};
+
+/// The Cassandra release whose behaviour drivers should expect.
+pub const RELEASE_VERSION: &str = "5.0.0";
+/// The same must be given in the protocol's SUPPORTED message.
+pub const CQL_VERSION: &str = "3.4.7";
+
+pub(crate) const KEYSPACES: [&str; 4] = ["system", "system_schema", "system_traces", "system_virtual_schema"];
+
+/// What one node knows of its cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterView {
+    pub cluster_name: String,
+    /// Shown as a UUID, for the peers too: a node that is behind catches up before it
+    /// answers, and some drivers would wait for a dead peer's version to change.
+    pub schema_version: u128,
+    pub local: NodeView,
+    /// Every other node.
+    pub peers: Vec<NodeView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeView {
+    pub host_id: HostId,
+    pub address: IpAddr,
+    pub cql_port: u16,
+    pub link_port: u16,
+    pub datacenter: String,
+    pub rack: String,
+    pub tokens: Vec<Token>,
+}
+
+/// Refuses to change a system keyspace, or to take a name that drivers treat as one.
+pub(crate) fn refuse_change(keyspace: &str) -> Result<()> {
+    if KEYSPACES.contains(&keyspace) || ["system_auth", "system_distributed", "system_views"].contains(&keyspace) {
+        return Err(Error::Unauthorized(format!("{keyspace} is a system keyspace, and cannot be changed")));
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! Dates, times and timestamps as text. A timestamp without a zone is in UTC.
+//!
+//! Outside the years 0 to 9999 a value is written as its number, which reads back the same.
+
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime, Time};
+
+const EPOCH: DateTime = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+
+/// A `date` counts days, with this number for 1970-01-01.
+pub const EPOCH_DAY: i64 = 1 << 31;
+pub const DAY_MILLIS: i64 = 86_400_000;
+
+fn to_millis(moment: DateTime) -> i64 {
+    moment.duration_since(EPOCH).as_nanos().div_euclid(1_000_000) as i64
+}
+
+fn from_millis(millis: i64) -> Option<DateTime> {
+    EPOCH.checked_add(SignedDuration::from_millis(millis)).ok().filter(|moment| moment.year() >= 0)
+}
+
+/// Takes `y-m-d` from the front.
+fn take_date(text: &str) -> Option<(Date, &str)> {
+    let (year, rest) = text.split_once('-')?;
+    let (month, rest) = rest.split_once('-')?;
+    let (day, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+    Some((Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok()?, rest))
+}
+
+/// Reads `h:m[:s[.fraction]]`.
+fn clock(text: &str) -> Option<Time> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    let mut fields = whole.split(':').map(|field| field.parse::<i8>().ok());
+    let (hour, minute, second) = (fields.next()??, fields.next()??, fields.next().unwrap_or(Some(0))?);
+    let scale = 10i32.pow(9usize.checked_sub(fraction.len())? as u32);
+    let nanos = fraction.parse::<i32>().ok()? * scale;
+    Time::new(hour, minute, second, nanos).ok().filter(|_| fields.next().is_none())
+}
+
+/// Reads `Z`, `UTC`, `+02`, `+0200` or `GMT+02:00`, as minutes east of UTC.
+fn zone_minutes(zone: &str) -> Option<i64> {
+    let offset = ["UTC", "GMT", "Z"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(zone);
+    let (sign, digits) = match offset.split_at_checked(1) {
+        Some(("+", digits)) => (1, digits),
+        Some(("-", digits)) => (-1, digits),
+        _ => return offset.is_empty().then_some(0),
+    };
+    let (hours, minutes) = digits.split_at_checked(2)?;
+    let minutes = if minutes.is_empty() { "00" } else { minutes.strip_prefix(':').unwrap_or(minutes) };
+    let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
+    (hours <= 18 && minutes < 60).then_some(sign * (i64::from(hours) * 60 + i64::from(minutes)))
+}
+
+pub fn parse_timestamp(text: &str) -> Option<i64> {
+    if let Ok(millis) = text.parse() {
+        return Some(millis);
+    }
+    let (date, rest) = take_date(text)?;
+    let rest = rest.strip_prefix([' ', 'T']).unwrap_or(rest);
+    let (time, zone) = rest.split_at(rest.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(rest.len()));
+    let time = if time.is_empty() { Time::midnight() } else { clock(time)? };
+    Some(to_millis(date.to_datetime(time)) - zone_minutes(zone.trim_start())? * 60_000)
+}
+
+pub fn parse_date(text: &str) -> Option<u32> {
+    text.parse().ok().or_else(|| {
+        let (date, _) = take_date(text).filter(|(_, rest)| rest.is_empty())?;
+        Some((to_millis(date.into()) / DAY_MILLIS + EPOCH_DAY) as u32)
+    })
+}
+
+pub fn parse_time(text: &str) -> Option<i64> {
+    let nanos = text.parse().ok().or_else(|| Some(clock(text)?.duration_since(Time::midnight()).as_nanos() as i64))?;
+    (0..DAY_MILLIS * 1_000_000).contains(&nanos).then_some(nanos)
+}
+
+/// RFC 3339, in UTC.
+pub fn format_timestamp(millis: i64) -> String {
+    from_millis(millis).map_or_else(|| millis.to_string(), |moment| format!("{moment:.3}Z"))
+}
+
+pub fn format_date(day: u32) -> String {
+    from_millis((i64::from(day) - EPOCH_DAY) * DAY_MILLIS).map_or_else(|| day.to_string(), |m| m.date().to_string())
+}
+
+pub fn format_time(nanos: i64) -> String {
+    let time = Time::midnight().checked_add(SignedDuration::from_nanos(nanos));
+    time.map_or_else(|_| nanos.to_string(), |time| format!("{time:.9}"))
+}
