@@ -45,7 +45,8 @@ pub fn from_json(ty: &Type, json: &Json) -> Result<Option<Vec<u8>>> {
         (Json::Bool(value), Boolean) => return Ok(Some(vec![u8::from(*value)])),
         (
             Json::Number(number),
-            Tinyint | Smallint | Int | Bigint | Counter | Varint | Decimal | Float | Double | Timestamp | Date | Time,
+            Tinyint | Smallint | Int | Bigint | Counter | Varint | Decimal | Float | Double | Timestamp
+            | Date | Time,
         ) => return scalar::parse(ty, number.as_str()).map(Some),
         (Json::Array(items), List(element) | Set(element)) => {
             items.iter().map(|item| from_json(element, item)).collect::<Result<Vec<_>>>()?

@@ -23,16 +23,32 @@ pub enum Function {
     /// The present, as this type.
     Current(Type),
     /// The least or greatest timeuuid of a millisecond.
-    TimeuuidBound { greatest: bool },
+    TimeuuidBound {
+        greatest: bool,
+    },
     /// A point in time, from one type to another.
-    Convert { from: Type, to: Type },
+    Convert {
+        from: Type,
+        to: Type,
+    },
     ToBlob(Type),
     FromBlob(Type),
 }
 
 const NAMES: [&str; 13] = [
-    "now", "uuid", "token", "ttl", "writetime", "count", "current_timestamp", "current_date", "min_timeuuid",
-    "max_timeuuid", "to_date", "to_timestamp", "to_unix_timestamp",
+    "now",
+    "uuid",
+    "token",
+    "ttl",
+    "writetime",
+    "count",
+    "current_timestamp",
+    "current_date",
+    "min_timeuuid",
+    "max_timeuuid",
+    "to_date",
+    "to_timestamp",
+    "to_unix_timestamp",
 ];
 
 impl Function {
@@ -92,10 +108,14 @@ impl Function {
         Ok(Some(match self {
             Self::Token => {
                 let mut key = order::Buffer::new();
-                arguments.iter().try_for_each(|value| push_key_component(&mut key, value, arguments.len() > 1))?;
+                arguments
+                    .iter()
+                    .try_for_each(|value| push_key_component(&mut key, value, arguments.len() > 1))?;
                 Token::of(&key).0.to_be_bytes().into()
             }
-            Self::RandomUuid => Builder::from_random_bytes(moment.draw().1.to_be_bytes()).into_uuid().into_bytes().into(),
+            Self::RandomUuid => {
+                Builder::from_random_bytes(moment.draw().1.to_be_bytes()).into_uuid().into_bytes().into()
+            }
             Self::Current(Type::Timeuuid) => {
                 // Ids of one request rise. The multicast bit says that the node field is random.
                 let (count, bits) = moment.draw();
@@ -119,11 +139,14 @@ impl Function {
 }
 
 fn missing(name: &str, plain: &str) -> Error {
-    const LACKING: [&str; 10] = ["tojson", "fromjson", "abs", "exp", "log", "log10", "round", "floor", "cast", "maxwritetime"];
+    const LACKING: [&str; 10] =
+        ["tojson", "fromjson", "abs", "exp", "log", "log10", "round", "floor", "cast", "maxwritetime"];
     match plain {
         "count" | "min" | "max" | "sum" | "avg" => unsupported!("aggregates other than a lone count(*)"),
         "ttl" | "writetime" => invalid!("{name}() takes one column, and can only be selected"),
-        _ if LACKING.contains(&plain) || ["collection_", "map_", "mask_", "similarity_"].iter().any(|p| name.starts_with(p)) => {
+        _ if LACKING.contains(&plain)
+            || ["collection_", "map_", "mask_", "similarity_"].iter().any(|p| name.starts_with(p)) =>
+        {
             unsupported!("the function {name}()")
         }
         _ => invalid!("there is no function {name}{}", did_you_mean(name, NAMES)),
@@ -153,7 +176,9 @@ fn from_millis(ty: &Type, millis: i64) -> Result<Vec<u8>> {
     Ok(match ty {
         Type::Date => {
             let day = u32::try_from(millis.div_euclid(DAY_MILLIS) + EPOCH_DAY);
-            day.map_err(|_| invalid!("the timestamp {millis} is out of range for a date"))?.to_be_bytes().into()
+            day.map_err(|_| invalid!("the timestamp {millis} is out of range for a date"))?
+                .to_be_bytes()
+                .into()
         }
         Type::Time => (millis.rem_euclid(DAY_MILLIS) * 1_000_000).to_be_bytes().into(),
         _ => millis.to_be_bytes().into(),

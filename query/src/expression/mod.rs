@@ -124,7 +124,11 @@ pub(crate) struct Bindings<'a> {
 pub(crate) enum Expr {
     Null,
     Constant(Vec<u8>),
-    Marker { index: usize, ty: Type, name: String },
+    Marker {
+        index: usize,
+        ty: Type,
+        name: String,
+    },
     /// A collection or tuple of these items.
     Composite(Type, Vec<Expr>),
     Call(Function, Vec<Expr>),
@@ -166,13 +170,16 @@ impl Expr {
     }
 
     fn compute(&self, bindings: &Bindings) -> Result<Option<Vec<u8>>> {
-        let all = |items| -> Result<Vec<_>> { <[Self]>::iter(items).map(|item| item.evaluate(bindings)).collect() };
+        let all =
+            |items| -> Result<Vec<_>> { <[Self]>::iter(items).map(|item| item.evaluate(bindings)).collect() };
         match self {
             Self::Composite(ty, items) => Ok(Some(ty.normalize(&wire::pack(ty, &all(items)?))?.into_owned())),
-            Self::Call(function, arguments) => match all(arguments)?.into_iter().collect::<Option<Vec<_>>>() {
-                Some(arguments) => function.call(&arguments, bindings.moment),
-                None => Ok(None),
-            },
+            Self::Call(function, arguments) => {
+                match all(arguments)?.into_iter().collect::<Option<Vec<_>>>() {
+                    Some(arguments) => function.call(&arguments, bindings.moment),
+                    None => Ok(None),
+                }
+            }
             Self::Input(input) => bindings.row.map_or(Ok(None), |row| row.get(*input)),
             Self::Null | Self::Constant(_) | Self::Marker { .. } => Ok(None),
         }

@@ -43,7 +43,8 @@ impl<'t> Resolver<'t> {
     /// Describes a variable or result column of the current table.
     pub fn spec(&mut self, name: &str, ty: &Type) -> ColumnSpec {
         let (keyspace, table) = self.table.map(|t| (t.keyspace.clone(), t.name.clone())).unwrap_or_default();
-        self.size += size_of::<ColumnSpec>() + keyspace.len() + table.len() + 2 * (name.len() + ty.heap_size());
+        self.size +=
+            size_of::<ColumnSpec>() + keyspace.len() + table.len() + 2 * (name.len() + ty.heap_size());
         ColumnSpec { keyspace, table, name: name.into(), ty: ty.clone() }
     }
 
@@ -57,7 +58,9 @@ impl<'t> Resolver<'t> {
         let items: Vec<&Term> = match (term, ty.thawed()) {
             (Term::Null, _) => return Ok(Expr::Null),
             (Term::Literal(kind, text), ty) => return literal(*kind, text, ty).map(Expr::Constant),
-            (Term::Marker { .. }, _) if self.selecting => return Err(unsupported!("bind markers in a selector")),
+            (Term::Marker { .. }, _) if self.selecting => {
+                return Err(unsupported!("bind markers in a selector"));
+            }
             (Term::Marker { index, name }, _) => {
                 let variable = self.spec(name.as_deref().unwrap_or(receiver), ty);
                 let marker = Expr::Marker { index: *index, ty: ty.clone(), name: variable.name.clone() };
@@ -66,7 +69,9 @@ impl<'t> Resolver<'t> {
             }
             (Term::List(items), Type::List(_)) | (Term::Set(items), Type::Set(_)) => items.iter().collect(),
             (Term::Set(items), Type::Map(..)) if items.is_empty() => Vec::new(),
-            (Term::Map(entries), Type::Map(..)) => entries.iter().flat_map(|(key, value)| [key, value]).collect(),
+            (Term::Map(entries), Type::Map(..)) => {
+                entries.iter().flat_map(|(key, value)| [key, value]).collect()
+            }
             (Term::Tuple(items), Type::Tuple(_)) => items.iter().collect(),
             (Term::Tuple(items), _) if items.len() == 1 => return self.typed(&items[0], receiver, ty),
             (Term::List(_) | Term::Set(_) | Term::Map(_) | Term::Tuple(_), ty) => {
@@ -89,7 +94,9 @@ impl<'t> Resolver<'t> {
         match term {
             Term::Column(name) => match self.table.filter(|_| self.selecting) {
                 Some(table) => Ok(column_input(table, table.position(name)?)),
-                None => Err(invalid!("expected a value but found the name {name}; text goes in single quotes")),
+                None => {
+                    Err(invalid!("expected a value but found the name {name}; text goes in single quotes"))
+                }
             },
             Term::Call(function, arguments) => self.call(function, arguments),
             Term::Hint(ty, term) => {
@@ -98,7 +105,9 @@ impl<'t> Resolver<'t> {
             }
             Term::Tuple(items) if items.len() == 1 => self.inferred(&items[0], receiver),
             Term::Cast(_, ty) => Err(unsupported!("CAST (to {ty})")),
-            Term::Negate(_) | Term::Arithmetic(..) => Err(unsupported!("arithmetic, as in {}", excerpt(&label(term)))),
+            Term::Negate(_) | Term::Arithmetic(..) => {
+                Err(unsupported!("arithmetic, as in {}", excerpt(&label(term))))
+            }
             Term::Element(..) | Term::Slice(..) => Err(unsupported!("elements and slices of collections")),
             Term::Field(..) => Err(unsupported!("fields of user-defined types")),
             Term::List(_) | Term::Set(_) | Term::Map(_) | Term::Tuple(_) => {
@@ -119,7 +128,11 @@ impl<'t> Resolver<'t> {
             (name, arguments, self.table, self.selecting)
         {
             let column = &table.columns[table.position(column)?];
-            require!(column.kind == ColumnKind::Regular, "{} is part of the key, so it has no {name}", column.name);
+            require!(
+                column.kind == ColumnKind::Regular,
+                "{} is part of the key, so it has no {name}",
+                column.name
+            );
             return Ok(match name {
                 "ttl" => (Expr::Input(Input::Ttl(column.id)), Type::Int),
                 _ => (Expr::Input(Input::Writetime(column.id)), Type::Bigint),
@@ -130,20 +143,27 @@ impl<'t> Resolver<'t> {
         Function::find(name, None)?;
         let receiver = |index| format!("arg{index}(system.{name})");
         let mut first = match arguments.first() {
-            Some(term @ (Term::Column(_) | Term::Call(..) | Term::Hint(..))) => Some(self.inferred(term, &receiver(0))?),
+            Some(term @ (Term::Column(_) | Term::Call(..) | Term::Hint(..))) => {
+                Some(self.inferred(term, &receiver(0))?)
+            }
             _ => None,
         };
         let is_uuid = matches!(arguments.first(), Some(Term::Literal(LiteralKind::Uuid, _)));
-        let function = Function::find(name, if is_uuid { Some(&Type::Timeuuid) } else { first.as_ref().map(|f| &f.1) })?;
+        let function =
+            Function::find(name, if is_uuid { Some(&Type::Timeuuid) } else { first.as_ref().map(|f| &f.1) })?;
         let parameters: Vec<_> = match (&function, self.table) {
-            (Function::Token, Some(table)) => table.partition_key().iter().map(|column| column.ty.clone()).collect(),
+            (Function::Token, Some(table)) => {
+                table.partition_key().iter().map(|column| column.ty.clone()).collect()
+            }
             (Function::Token, None) => return Err(invalid!("token() needs a table")),
             _ => function.parameter().into_iter().collect(),
         };
         let (wanted, given) = (parameters.len(), arguments.len());
         require!(wanted == given, "{name}() takes {wanted} arguments here, not {given}");
 
-        let arguments = arguments.iter().zip(&parameters).enumerate().map(|(index, (term, ty))| match first.take() {
+        let arguments = arguments.iter().zip(&parameters).enumerate().map(|(index, (term, ty))| match first
+            .take()
+        {
             Some((expr, actual)) => converted(expr, &actual, ty).ok_or_else(|| mismatch(term, &actual, ty)),
             None => self.typed(term, &receiver(index), ty),
         });
@@ -169,7 +189,9 @@ fn column_input(table: &Table, position: usize) -> (Expr, Type) {
 fn converted(expr: Expr, actual: &Type, wanted: &Type) -> Option<Expr> {
     match wanted {
         _ if !wanted.accepts(actual) => None,
-        Type::Date | Type::Time if wanted != actual => Some(Expr::Call(Function::FromBlob(wanted.clone()), vec![expr])),
+        Type::Date | Type::Time if wanted != actual => {
+            Some(Expr::Call(Function::FromBlob(wanted.clone()), vec![expr]))
+        }
         _ => Some(expr),
     }
 }
@@ -184,7 +206,18 @@ fn literal(kind: LiteralKind, text: &str, ty: &Type) -> Result<Vec<u8>> {
         LiteralKind::String => matches!(ty, Text | Ascii | Inet | Timestamp | Date | Time | Duration),
         LiteralKind::Integer => matches!(
             ty,
-            Tinyint | Smallint | Int | Bigint | Counter | Varint | Decimal | Float | Double | Timestamp | Date | Time
+            Tinyint
+                | Smallint
+                | Int
+                | Bigint
+                | Counter
+                | Varint
+                | Decimal
+                | Float
+                | Double
+                | Timestamp
+                | Date
+                | Time
         ),
         LiteralKind::Float => matches!(ty, Decimal | Float | Double),
         LiteralKind::Boolean => *ty == Boolean,
@@ -198,7 +231,10 @@ fn literal(kind: LiteralKind, text: &str, ty: &Type) -> Result<Vec<u8>> {
             (_, Text | Ascii | Inet | Timestamp | Date | Time) => ", which is written in single quotes",
             _ => "",
         };
-        return Err(invalid!("{} does not fit type {ty}{advice}", label(&Term::Literal(kind, excerpt(text).into()))));
+        return Err(invalid!(
+            "{} does not fit type {ty}{advice}",
+            label(&Term::Literal(kind, excerpt(text).into()))
+        ));
     }
     if text.is_empty() && matches!(ty, Inet | Timestamp) { Ok(Vec::new()) } else { scalar::parse(ty, text) }
 }
@@ -217,7 +253,8 @@ pub fn label(term: &Term) -> String {
         Term::Set(items) => format!("{{{}}}", list(items)),
         Term::Tuple(items) => format!("({})", list(items)),
         Term::Map(entries) => {
-            let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{}: {}", label(key), label(value))).collect();
+            let entries: Vec<_> =
+                entries.iter().map(|(key, value)| format!("{}: {}", label(key), label(value))).collect();
             format!("{{{}}}", entries.join(", "))
         }
         Term::Call(QualifiedName { name, .. }, arguments) if name == "ttl" || name == "writetime" => {

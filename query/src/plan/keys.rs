@@ -63,13 +63,20 @@ impl Restrictions {
         let mut ranges = Few::from_buf([Slice::all()]);
         for bound in &self.bounds {
             let allowed = bound.ranges(table, bindings)?;
-            let overlaps = ranges.iter().flat_map(|a| allowed.iter().map(move |b| a.bounds().intersect(b.bounds())));
+            let overlaps =
+                ranges.iter().flat_map(|a| allowed.iter().map(move |b| a.bounds().intersect(b.bounds())));
             ranges = overlaps.filter(|bounds| !bounds.is_empty()).map(|bounds| bounds.to_slice()).collect();
         }
         let range_bytes: usize = ranges.iter().map(|range| range.start.len() + range.end.len()).sum();
         let prefix_bytes: usize = prefixes.iter().map(Buffer::len).sum();
-        check_product(prefixes.len() * ranges.len(), range_bytes * prefixes.len() + prefix_bytes * ranges.len())?;
-        let within = |prefix, range: &Slice| Slice { start: join(prefix, &range.start), end: join(prefix, &range.end) };
+        check_product(
+            prefixes.len() * ranges.len(),
+            range_bytes * prefixes.len() + prefix_bytes * ranges.len(),
+        )?;
+        let within = |prefix, range: &Slice| Slice {
+            start: join(prefix, &range.start),
+            end: join(prefix, &range.end),
+        };
         Ok(prefixes.iter().flat_map(|prefix| ranges.iter().map(move |range| within(prefix, range))).collect())
     }
 
@@ -115,7 +122,12 @@ pub(super) fn check_product(keys: usize, bytes: usize) -> Result<()> {
 
 /// Emits every key that takes one choice from each step.
 #[inline]
-fn product(steps: &[Step], table: &Table, bindings: &Bindings, mut emit: impl FnMut(Buffer) -> Result<()>) -> Result<()> {
+fn product(
+    steps: &[Step],
+    table: &Table,
+    bindings: &Bindings,
+    mut emit: impl FnMut(Buffer) -> Result<()>,
+) -> Result<()> {
     let mut key = Buffer::new();
     for (index, Step { span, choice }) in steps.iter().enumerate() {
         let Choice::One(value) = choice else {
@@ -141,7 +153,12 @@ fn branch(start: Buffer, steps: &[Step], table: &Table, bindings: &Bindings) -> 
 /// Checks a key that has grown as far as `column`.
 #[inline]
 fn check_size(key: &[u8], column: &Column) -> Result<()> {
-    require!(key.len() <= limits::KEY_BYTES, "{} makes the key longer than {} bytes", column.name, limits::KEY_BYTES);
+    require!(
+        key.len() <= limits::KEY_BYTES,
+        "{} makes the key longer than {} bytes",
+        column.name,
+        limits::KEY_BYTES
+    );
     Ok(())
 }
 
@@ -161,9 +178,13 @@ impl Step {
         };
         match &self.choice {
             Choice::One(value) => add(&value.required(bindings, &column.name)?)?,
-            Choice::Any(values) => values.iter().try_for_each(|value| add(&value.required(bindings, &column.name)?))?,
+            Choice::Any(values) => {
+                values.iter().try_for_each(|value| add(&value.required(bindings, &column.name)?))?
+            }
             Choice::List(list, ty) => {
-                ty.each_item(&list.required(bindings, "the list after IN")?, |_, item| add(item.unwrap_or_default()))?;
+                ty.each_item(&list.required(bindings, "the list after IN")?, |_, item| {
+                    add(item.unwrap_or_default())
+                })?;
             }
         }
         Ok(pieces.into_iter().map(|(_, piece)| piece).collect())
@@ -173,7 +194,12 @@ impl Step {
 impl Span {
     /// Visits each column with its part of `value`.
     #[inline]
-    fn each(&self, mut value: &[u8], table: &Table, mut visit: impl FnMut(&Column, &[u8]) -> Result<()>) -> Result<()> {
+    fn each(
+        &self,
+        mut value: &[u8],
+        table: &Table,
+        mut visit: impl FnMut(&Column, &[u8]) -> Result<()>,
+    ) -> Result<()> {
         for column in &table.columns[self.columns.clone()] {
             let part = if self.tuple { wire::take_item(&mut value).ok().flatten() } else { Some(value) };
             visit(column, part.ok_or_else(|| invalid!("{} cannot be null", column.name))?)?;

@@ -71,9 +71,12 @@ pub fn prepare(text: &str, keyspace: Option<&str>, schema: &Schema) -> Result<Pr
     let mut resolver = Resolver::default();
     let mut columns = Vec::new();
     let plan = match &statement {
-        Statement::Select(select) => {
-            Plan::Select(Box::new(Select::new(select, catalog.table(&select.table)?, &mut resolver, &mut columns)?))
-        }
+        Statement::Select(select) => Plan::Select(Box::new(Select::new(
+            select,
+            catalog.table(&select.table)?,
+            &mut resolver,
+            &mut columns,
+        )?)),
         Statement::Write(write) => Plan::Write(Write::single(write, &mut catalog, &mut resolver)?),
         Statement::Batch(batch) => Plan::Write(Write::batch(batch, &mut catalog, &mut resolver)?),
         Statement::Definition(definition) => {

@@ -80,9 +80,16 @@ impl Restrictions {
 
     /// The restrictions that an INSERT implies. `values` has one for each key column, in order.
     pub fn exactly(values: Vec<Expr>, table: &Table) -> Self {
-        let step = |(at, value)| Step { span: Span { columns: at..at + 1, tuple: false }, choice: Choice::One(value) };
+        let step = |(at, value)| Step {
+            span: Span { columns: at..at + 1, tuple: false },
+            choice: Choice::One(value),
+        };
         let mut steps = values.into_iter().enumerate().map(step);
-        Self { partition: steps.by_ref().take(table.partition_key().len()).collect(), prefix: steps.collect(), ..Self::default() }
+        Self {
+            partition: steps.by_ref().take(table.partition_key().len()).collect(),
+            prefix: steps.collect(),
+            ..Self::default()
+        }
     }
 
     fn add(&mut self, relation: &Relation, table: &Table, resolver: &mut Resolver) -> Result<(), Gap> {
@@ -94,35 +101,54 @@ impl Restrictions {
             (_, Operator::Between) => return Err(unsupported!("BETWEEN; use >= and <=").into()),
             (Term::Call(_, columns), _) => return Ok(self.add_token(columns, relation, table, resolver)?),
             (Term::Tuple(columns), _) => tuple_span(columns, table)?,
-            (Term::Column(name), _) => table.position(name).map(|at| Span { columns: at..at + 1, tuple: false })?,
+            (Term::Column(name), _) => {
+                table.position(name).map(|at| Span { columns: at..at + 1, tuple: false })?
+            }
             _ => return Err(Gap::Filtering(format!("{} is only part of a column", label(left)))),
         };
         let columns = &table.columns[span.columns.clone()];
         let Column { name, kind, .. } = &columns[0];
         let choice = match (operator, right) {
-            _ if *kind == ColumnKind::Regular => return Err(Gap::Filtering(format!("{name} is not part of the primary key"))),
+            _ if *kind == ColumnKind::Regular => {
+                return Err(Gap::Filtering(format!("{name} is not part of the primary key")));
+            }
             (Operator::Contains | Operator::ContainsKey, _) => {
                 return Err(Gap::Filtering(format!("CONTAINS looks inside {name}")));
             }
             (Operator::Equal, _) => Choice::One(span.value(right, columns, resolver)?),
             (Operator::In, Term::Tuple(terms)) => match &terms[..] {
                 [term] => Choice::One(span.value(term, columns, resolver)?),
-                _ => Choice::Any(terms.iter().map(|term| span.value(term, columns, resolver)).collect::<Result<_>>()?),
+                _ => Choice::Any(
+                    terms.iter().map(|term| span.value(term, columns, resolver)).collect::<Result<_>>()?,
+                ),
             },
             (Operator::In, _) => {
                 let ty = Type::List(Box::new(span.ty(columns)));
                 Choice::List(resolver.value(right, &format!("in({})", names(columns, ",")), &ty)?, ty)
             }
             _ if *kind == ColumnKind::Partition => {
-                return Err(Gap::Filtering(format!("partitions are not in order of {name} (compare token({name}) instead)")));
+                return Err(Gap::Filtering(format!(
+                    "partitions are not in order of {name} (compare token({name}) instead)"
+                )));
             }
             _ => {
                 let lower = is_lower(*operator);
-                if self.bounds.iter().any(|bound| bound.lower == lower && bound.span.columns.start == span.columns.start) {
-                    return Err(invalid!("{name} has two {} bounds", if lower { "lower" } else { "upper" }).into());
+                if self
+                    .bounds
+                    .iter()
+                    .any(|bound| bound.lower == lower && bound.span.columns.start == span.columns.start)
+                {
+                    return Err(
+                        invalid!("{name} has two {} bounds", if lower { "lower" } else { "upper" }).into()
+                    );
                 }
                 let inclusive = matches!(operator, Operator::LessOrEqual | Operator::GreaterOrEqual);
-                self.bounds.push(Bound { value: span.value(right, columns, resolver)?, span, lower, inclusive });
+                self.bounds.push(Bound {
+                    value: span.value(right, columns, resolver)?,
+                    span,
+                    lower,
+                    inclusive,
+                });
                 return Ok(());
             }
         };
@@ -131,10 +157,17 @@ impl Restrictions {
         Ok(())
     }
 
-    fn add_token(&mut self, columns: &[Term], relation: &Relation, table: &Table, resolver: &mut Resolver) -> Result<()> {
+    fn add_token(
+        &mut self,
+        columns: &[Term],
+        relation: &Relation,
+        table: &Table,
+        resolver: &mut Resolver,
+    ) -> Result<()> {
         use Operator::*;
         let key = table.partition_key();
-        let is_key = |(term, column): (&Term, &Column)| matches!(term, Term::Column(name) if *name == column.name);
+        let is_key =
+            |(term, column): (&Term, &Column)| matches!(term, Term::Column(name) if *name == column.name);
         require!(
             columns.len() == key.len() && columns.iter().zip(key).all(is_key),
             "token() must be given the whole partition key, in order: token({})",
@@ -145,8 +178,12 @@ impl Restrictions {
             matches!(operator, Equal | Less | LessOrEqual | Greater | GreaterOrEqual),
             "a token can be compared only by =, <, <=, > and >="
         );
-        let clashes = |other: Operator| other == Equal || operator == Equal || is_lower(other) == is_lower(operator);
-        require!(!self.tokens.iter().any(|(other, _)| clashes(*other)), "the token is bounded twice on one side");
+        let clashes =
+            |other: Operator| other == Equal || operator == Equal || is_lower(other) == is_lower(operator);
+        require!(
+            !self.tokens.iter().any(|(other, _)| clashes(*other)),
+            "the token is bounded twice on one side"
+        );
         self.tokens.push((operator, resolver.value(&relation.right, "partition key token", &Type::Bigint)?));
         Ok(())
     }
@@ -165,15 +202,26 @@ impl Restrictions {
         for (span, exact) in spans {
             let start = span.columns.start;
             if start < next {
-                return Err(invalid!("{} is restricted twice; = and IN allow no other relation", name(start)).into());
+                return Err(invalid!(
+                    "{} is restricted twice; = and IN allow no other relation",
+                    name(start)
+                )
+                .into());
             } else if start > next {
-                return Err(Gap::Filtering(format!("{} is restricted, but {} is not fixed by = or IN", name(start), name(next))));
+                return Err(Gap::Filtering(format!(
+                    "{} is restricted, but {} is not fixed by = or IN",
+                    name(start),
+                    name(next)
+                )));
             } else if exact {
                 next = span.columns.end;
             }
         }
         if (1..table.partition_key().len()).contains(&next) {
-            return Err(Gap::Filtering(format!("partition key column {} is not fixed by = or IN", name(next))));
+            return Err(Gap::Filtering(format!(
+                "partition key column {} is not fixed by = or IN",
+                name(next)
+            )));
         }
         Ok(self)
     }
@@ -186,7 +234,9 @@ impl Restrictions {
 
     /// Whether `=` gives the column at `position` a single value.
     pub fn is_single(&self, position: usize) -> bool {
-        self.prefix.iter().any(|step| step.span.columns.contains(&position) && matches!(step.choice, Choice::One(_)))
+        self.prefix
+            .iter()
+            .any(|step| step.span.columns.contains(&position) && matches!(step.choice, Choice::One(_)))
     }
 
     pub fn partition_key_markers(&self) -> Option<Vec<u16>> {
@@ -201,7 +251,9 @@ impl Restrictions {
 impl Span {
     fn ty(&self, columns: &[Column]) -> Type {
         match self.tuple {
-            true => Type::Frozen(Box::new(Type::Tuple(columns.iter().map(|column| column.ty.clone()).collect()))),
+            true => {
+                Type::Frozen(Box::new(Type::Tuple(columns.iter().map(|column| column.ty.clone()).collect())))
+            }
             false => columns[0].ty.clone(),
         }
     }
@@ -213,7 +265,8 @@ impl Span {
         let name = format!("({})", names(columns, ","));
         let Term::Tuple(terms) = term else { return resolver.value(term, &name, &self.ty(columns)) };
         require!(terms.len() == columns.len(), "{name} needs {} values, not {}", columns.len(), terms.len());
-        let values = terms.iter().zip(columns).map(|(term, column)| resolver.value(term, &column.name, &column.ty));
+        let values =
+            terms.iter().zip(columns).map(|(term, column)| resolver.value(term, &column.name, &column.ty));
         Ok(Expr::Composite(self.ty(columns), values.collect::<Result<_>>()?))
     }
 }

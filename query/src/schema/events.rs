@@ -45,14 +45,16 @@ impl Schema {
         for keyspace in new.keyspaces() {
             match old.keyspace(&keyspace.name) {
                 None => emit(EventKind::Created, &keyspace.name, None),
-                Some(was) if was.replication == keyspace.replication && was.durable_writes == keyspace.durable_writes => {}
+                Some(was) if was.settings() == keyspace.settings() => {}
                 Some(_) => emit(EventKind::Updated, &keyspace.name, None),
             }
         }
         for table in new.tables() {
             match old.table_by_id(table.id) {
                 None => emit(EventKind::Created, &table.keyspace, Some(&table.name)),
-                Some(was) if was == table || **table == (Table { storage: table.storage, ..Table::clone(was) }) => {}
+                Some(was)
+                    if was == table || **table == (Table { storage: table.storage, ..Table::clone(was) }) => {
+                }
                 Some(_) => emit(EventKind::Updated, &table.keyspace, Some(&table.name)),
             }
         }

@@ -34,10 +34,41 @@ use crate::system;
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Keyspace {
     pub name: String,
+    /// What is in effect, and what drivers are shown.
     pub replication: Replication,
+    /// No statement has named a replication, so the cluster chooses it as nodes come and go.
+    pub automatic: bool,
     /// Only echoed: every write is durable.
     pub durable_writes: bool,
     pub tables: BTreeMap<String, Arc<Table>>,
+}
+
+impl Keyspace {
+    /// The copies that an automatic keyspace keeps in a datacenter that has nodes enough.
+    pub const AUTOMATIC_FACTOR: usize = 3;
+
+    /// What an automatic keyspace should have, given each datacenter's number of nodes.
+    pub fn automatic_replication<'a>(nodes: impl IntoIterator<Item = (&'a str, usize)>) -> Replication {
+        let factor =
+            |(datacenter, nodes): (&str, usize)| (datacenter.into(), nodes.min(Self::AUTOMATIC_FACTOR));
+        Replication::NetworkTopology(nodes.into_iter().filter(|&(_, nodes)| nodes > 0).map(factor).collect())
+    }
+
+    /// All that ALTER KEYSPACE can change.
+    fn settings(&self) -> (&Replication, bool, bool) {
+        (&self.replication, self.automatic, self.durable_writes)
+    }
+
+    /// The change that puts `replication` into effect. An automatic keyspace stays automatic.
+    pub fn set_replication(&self, replication: Replication) -> SchemaChange {
+        let Self { name, automatic, durable_writes, .. } = self;
+        SchemaChange::PutKeyspace {
+            name: name.clone(),
+            replication,
+            automatic: *automatic,
+            durable_writes: *durable_writes,
+        }
+    }
 }
 
 /// Cloning one copies two pointers. It does not hold the system keyspaces.
@@ -52,11 +83,21 @@ pub struct Schema {
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum SchemaChange {
     /// Creates a keyspace, or alters one and keeps its tables.
-    PutKeyspace { name: String, replication: Replication, durable_writes: bool },
-    DropKeyspace { name: String },
+    PutKeyspace {
+        name: String,
+        replication: Replication,
+        automatic: bool,
+        durable_writes: bool,
+    },
+    DropKeyspace {
+        name: String,
+    },
     /// Creates, alters or truncates a table.
     PutTable(Arc<Table>),
-    DropTable { keyspace: String, name: String },
+    DropTable {
+        keyspace: String,
+        name: String,
+    },
 }
 
 impl Default for Schema {
@@ -104,10 +145,15 @@ impl Schema {
     pub fn apply(&mut self, change: &SchemaChange) {
         let keyspaces = Arc::make_mut(&mut self.keyspaces);
         match change {
-            SchemaChange::PutKeyspace { name, replication, durable_writes } => {
-                let tables = keyspaces.get(name).map(|old| old.tables.clone()).unwrap_or_default();
-                let (replication, durable_writes) = (replication.clone(), *durable_writes);
-                keyspaces.insert(name.clone(), Arc::new(Keyspace { name: name.clone(), replication, durable_writes, tables }));
+            SchemaChange::PutKeyspace { name, replication, automatic, durable_writes } => {
+                let keyspace = Keyspace {
+                    name: name.clone(),
+                    replication: replication.clone(),
+                    automatic: *automatic,
+                    durable_writes: *durable_writes,
+                    tables: keyspaces.get(name).map(|old| old.tables.clone()).unwrap_or_default(),
+                };
+                keyspaces.insert(name.clone(), Arc::new(keyspace));
             }
             SchemaChange::DropKeyspace { name } => drop(keyspaces.remove(name)),
             SchemaChange::PutTable(table) => {
@@ -138,11 +184,13 @@ impl Schema {
 
     /// Finds a user's table or a system table, or says what is missing.
     pub fn require_table(&self, keyspace: &str, name: &str) -> Result<&Arc<Table>> {
-        let table = self.table(keyspace, name).or_else(|| system::tables(keyspace).find(|table| table.name == name));
+        let table =
+            self.table(keyspace, name).or_else(|| system::tables(keyspace).find(|table| table.name == name));
         table.ok_or_else(|| {
             self.require_keyspace(keyspace).err().unwrap_or_else(|| {
                 let own = self.keyspace(keyspace).into_iter().flat_map(|keyspace| keyspace.tables.keys());
-                let known = own.map(String::as_str).chain(system::tables(keyspace).map(|table| table.name.as_str()));
+                let known =
+                    own.map(String::as_str).chain(system::tables(keyspace).map(|table| table.name.as_str()));
                 invalid!("keyspace {keyspace} has no table {name}{}", did_you_mean(name, known))
             })
         })

@@ -93,12 +93,19 @@ pub(super) struct Setting<'a> {
 
 impl<'a> Setting<'a> {
     /// The settings by name. Any that is not `known`, or is set twice, is an error.
-    pub fn all(properties: &'a [Property<'a>], known: &[&str], text: &'a str) -> Result<BTreeMap<&'a str, Self>> {
+    pub fn all(
+        properties: &'a [Property<'a>],
+        known: &[&str],
+        text: &'a str,
+    ) -> Result<BTreeMap<&'a str, Self>> {
         let mut settings = BTreeMap::new();
         for property in properties {
             let (name, setting) = (&*property.name, Self { property, text });
             if !known.contains(&name) {
-                return Err(setting.error(format!("there is no option {name}{}", did_you_mean(name, known.iter().copied()))));
+                return Err(setting.error(format!(
+                    "there is no option {name}{}",
+                    did_you_mean(name, known.iter().copied())
+                )));
             }
             if settings.insert(name, setting).is_some() {
                 return Err(setting.error(format!("option {name} is set twice")));
@@ -115,7 +122,11 @@ impl<'a> Setting<'a> {
     fn constant(&self, term: &'a Term<'a>) -> Result<&'a str> {
         match term {
             Term::Literal(_, text) => Ok(text),
-            _ => Err(self.error(format!("{} takes a constant, not {}", self.property.name, excerpt(&label(term))))),
+            _ => Err(self.error(format!(
+                "{} takes a constant, not {}",
+                self.property.name,
+                excerpt(&label(term))
+            ))),
         }
     }
 
@@ -127,9 +138,10 @@ impl<'a> Setting<'a> {
     pub fn map(&self) -> Result<TextMap> {
         match &self.property.value {
             Term::Set(items) if items.is_empty() => Ok(TextMap::new()),
-            Term::Map(entries) => {
-                entries.iter().map(|(key, value)| Ok((self.constant(key)?.into(), self.constant(value)?.into()))).collect()
-            }
+            Term::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| Ok((self.constant(key)?.into(), self.constant(value)?.into())))
+                .collect(),
             _ => Err(self.error(format!("{} takes a map such as {{'key': 'value'}}", self.property.name))),
         }
     }
@@ -157,8 +169,12 @@ impl TableOptions {
                 _ => setting.scalar(&kind.ty())?,
             };
             let rule = match kind {
-                Kind::Count(most) if u32::from_be_bytes(wire::fixed(&value)?) > most => format!("from 0 to {most}"),
-                Kind::Fraction if !(0.0..=1.0).contains(&f64::from_be_bytes(wire::fixed(&value)?)) => "from 0 to 1".into(),
+                Kind::Count(most) if u32::from_be_bytes(wire::fixed(&value)?) > most => {
+                    format!("from 0 to {most}")
+                }
+                Kind::Fraction if !(0.0..=1.0).contains(&f64::from_be_bytes(wire::fixed(&value)?)) => {
+                    "from 0 to 1".into()
+                }
                 _ if value.len() > OPTION_BYTES => format!("at most {OPTION_BYTES} bytes long"),
                 _ => {
                     options.insert(name.into(), value);
@@ -200,7 +216,11 @@ fn fill(map: &mut TextMap, defaults: &[(&str, &str)]) {
 
 fn caching(map: &mut TextMap) -> Result<()> {
     fill(map, &[("keys", "ALL"), ("rows_per_partition", "NONE")]);
-    if map.len() == 2 { Ok(()) } else { Err(Error::Config("caching takes only 'keys' and 'rows_per_partition'".into())) }
+    if map.len() == 2 {
+        Ok(())
+    } else {
+        Err(Error::Config("caching takes only 'keys' and 'rows_per_partition'".into()))
+    }
 }
 
 fn compaction(map: &mut TextMap) -> Result<()> {
@@ -225,7 +245,8 @@ fn compression(map: &mut TextMap) -> Result<()> {
         *map = [("enabled".into(), "false".into())].into();
         return Ok(());
     }
-    let known = ["LZ4Compressor", "SnappyCompressor", "DeflateCompressor", "ZstdCompressor", "NoopCompressor"];
+    let known =
+        ["LZ4Compressor", "SnappyCompressor", "DeflateCompressor", "ZstdCompressor", "NoopCompressor"];
     fill(map, &[("chunk_length_in_kb", "16")]);
     qualify_class(map, "compression", "org.apache.cassandra.io.compress.", &known)
 }

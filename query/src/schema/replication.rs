@@ -38,7 +38,7 @@ impl Requested {
         Ok(Self { simple, factor, datacenters })
     }
 
-    /// `current` is what an altered keyspace has now.
+    /// `current` is what an earlier statement chose for an altered keyspace.
     pub fn resolve(&self, known: &[&str], current: Option<&Replication>) -> Result<Replication> {
         if self.simple {
             return Ok(Replication::Simple(self.factor.unwrap_or(1)));
@@ -46,7 +46,8 @@ impl Requested {
         // Token-aware drivers can crash on a datacenter that has no nodes.
         let unknown = |(name, factor): &(&String, &usize)| **factor > 0 && !known.contains(&name.as_str());
         if let Some((name, _)) = self.datacenters.iter().find(unknown) {
-            let message = format!("there is no datacenter '{}'; the cluster has {}", excerpt(name), known.join(", "));
+            let message =
+                format!("there is no datacenter '{}'; the cluster has {}", excerpt(name), known.join(", "));
             return Err(Error::Config(message));
         }
         let mut factors = BTreeMap::new();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::options::{Setting, TableOptions};
 use super::replication::Requested;
 use super::table::column_type;
-use super::{Schema, SchemaChange, Table};
+use super::{Keyspace, Schema, SchemaChange, Table};
 use crate::error::{Error, Result, invalid, unsupported};
 use crate::syntax::ast::{self, Alteration, Definition, Properties, QualifiedName};
 use crate::types::Type;
@@ -25,7 +25,7 @@ pub struct SchemaStatement {
 
 #[derive(Debug)]
 enum Action {
-    CreateKeyspace(Requested, bool),
+    CreateKeyspace(Option<Requested>, bool),
     AlterKeyspace(Option<Requested>, Option<bool>),
     DropKeyspace,
     CreateTable(Table),
@@ -52,17 +52,15 @@ impl SchemaStatement {
         use ast::Action::*;
         let keyspace = match action {
             CreateKeyspace(name, _) | AlterKeyspace(name, _) | DropKeyspace(name) => name.to_string(),
-            CreateTable(table, _) | AlterTable(table, _) | DropTable(table) | Truncate(table) => keyspace_of(table)?,
+            CreateTable(table, _) | AlterTable(table, _) | DropTable(table) | Truncate(table) => {
+                keyspace_of(table)?
+            }
         };
         system::refuse_change(&keyspace)?;
         let action = match action {
             CreateKeyspace(name, properties) => {
                 check_name(name).map_err(Error::Invalid)?;
                 let (replication, durable_writes) = keyspace_options(properties, text)?;
-                let replication = replication.ok_or_else(|| {
-                    let example = "{'class': 'NetworkTopologyStrategy', 'replication_factor': 3}";
-                    Error::Config(format!("a keyspace needs its replication, as in WITH replication = {example}"))
-                })?;
                 Action::CreateKeyspace(replication, durable_writes.unwrap_or(true))
             }
             AlterKeyspace(_, properties) => {
@@ -76,7 +74,9 @@ impl SchemaStatement {
                 TableOptions::new(&definition.properties.options, text)?.apply(&mut table);
                 Action::CreateTable(table)
             }
-            AlterTable(table, alteration) => Action::AlterTable(table.name.to_string(), Edit::new(alteration, text)?),
+            AlterTable(table, alteration) => {
+                Action::AlterTable(table.name.to_string(), Edit::new(alteration, text)?)
+            }
             DropTable(table) => Action::DropTable(table.name.to_string()),
             Truncate(table) => Action::Truncate(table.name.to_string()),
         };
@@ -84,7 +84,12 @@ impl SchemaStatement {
     }
 
     /// What this statement does to `schema`; `None` if nothing. `random` becomes a new table's id.
-    pub fn evaluate(&self, schema: &Schema, datacenters: &[&str], random: u128) -> Result<Option<SchemaChange>> {
+    pub fn evaluate(
+        &self,
+        schema: &Schema,
+        datacenters: &[&str],
+        random: u128,
+    ) -> Result<Option<SchemaChange>> {
         let name = || self.keyspace.clone();
         let excuse = |error| if self.lenient { Ok(None) } else { Err(error) };
         let exists = |table: &str| excuse(Error::AlreadyExists { keyspace: name(), table: table.into() });
@@ -92,21 +97,29 @@ impl SchemaStatement {
             (Action::CreateKeyspace(..), Some(_)) => return exists(""),
             (Action::CreateKeyspace(requested, durable_writes), None) => SchemaChange::PutKeyspace {
                 name: name(),
-                replication: requested.resolve(datacenters, None)?,
+                replication: match requested {
+                    Some(requested) => requested.resolve(datacenters, None)?,
+                    None => {
+                        Keyspace::automatic_replication(datacenters.iter().map(|&name| (name, usize::MAX)))
+                    }
+                },
+                automatic: requested.is_none(),
                 durable_writes: *durable_writes,
             },
             (Action::CreateTable(_), None) => return Err(schema.no_keyspace(&self.keyspace)),
             (_, None) => return excuse(schema.no_keyspace(&self.keyspace)),
             (Action::AlterKeyspace(requested, durable_writes), Some(old)) => {
+                let chosen = (!old.automatic).then_some(&old.replication);
+                let automatic = old.automatic && requested.is_none();
                 let replication = match requested {
-                    Some(requested) => requested.resolve(datacenters, Some(&old.replication))?,
+                    Some(requested) => requested.resolve(datacenters, chosen)?,
                     None => old.replication.clone(),
                 };
                 let durable_writes = durable_writes.unwrap_or(old.durable_writes);
-                if replication == old.replication && durable_writes == old.durable_writes {
+                if (&replication, automatic, durable_writes) == old.settings() {
                     return Ok(None);
                 }
-                SchemaChange::PutKeyspace { name: name(), replication, durable_writes }
+                SchemaChange::PutKeyspace { name: name(), replication, automatic, durable_writes }
             }
             (Action::DropKeyspace, Some(_)) => SchemaChange::DropKeyspace { name: name() },
             (Action::CreateTable(table), Some(keyspace)) => {
@@ -115,7 +128,8 @@ impl SchemaStatement {
                 }
                 let mut table = table.clone();
                 // The storage id makes the uuid unique even if the random bits repeat.
-                let bits = xxhash_rust::xxh3::xxh3_128_with_seed(&random.to_be_bytes(), schema.next_storage.0);
+                let bits =
+                    xxhash_rust::xxh3::xxh3_128_with_seed(&random.to_be_bytes(), schema.next_storage.0);
                 table.id = uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().as_u128();
                 table.storage = schema.next_storage;
                 SchemaChange::PutTable(Arc::new(table))
@@ -145,18 +159,24 @@ impl Edit {
     fn new(alteration: &Alteration, text: &str) -> Result<Self> {
         Ok(match alteration {
             Alteration::Add { columns, lenient } => {
-                let columns = columns.iter().map(|column| Ok((column.name.to_string(), column_type(column)?)));
+                let columns =
+                    columns.iter().map(|column| Ok((column.name.to_string(), column_type(column)?)));
                 Self::Add(columns.collect::<Result<_>>()?, *lenient)
             }
-            Alteration::Drop { timestamp: Some(_), .. } => return Err(unsupported!("dropping a column USING TIMESTAMP")),
+            Alteration::Drop { timestamp: Some(_), .. } => {
+                return Err(unsupported!("dropping a column USING TIMESTAMP"));
+            }
             Alteration::Drop { columns, lenient, .. } => {
                 Self::Drop(columns.iter().map(ToString::to_string).collect(), *lenient)
             }
-            Alteration::Rename { pairs, lenient } => {
-                Self::Rename(pairs.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect(), *lenient)
-            }
+            Alteration::Rename { pairs, lenient } => Self::Rename(
+                pairs.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect(),
+                *lenient,
+            ),
             Alteration::With(properties) => Self::Options(TableOptions::new(&properties.options, text)?),
-            Alteration::ChangeType => return Err(invalid!("a column's type cannot change; add a new column instead")),
+            Alteration::ChangeType => {
+                return Err(invalid!("a column's type cannot change; add a new column instead"));
+            }
             Alteration::Mask => return Err(unsupported!("data masking")),
             Alteration::DropCompactStorage => return Err(unsupported!("COMPACT STORAGE")),
         })
@@ -164,18 +184,22 @@ impl Edit {
 
     fn apply(&self, table: &mut Table) -> Result<()> {
         match self {
-            Self::Add(columns, lenient) => columns.iter().try_for_each(|(name, ty)| match table.column(name) {
-                Some(_) if *lenient => Ok(()),
-                _ => table.add_column(name, ty.clone()),
-            }),
+            Self::Add(columns, lenient) => {
+                columns.iter().try_for_each(|(name, ty)| match table.column(name) {
+                    Some(_) if *lenient => Ok(()),
+                    _ => table.add_column(name, ty.clone()),
+                })
+            }
             Self::Drop(columns, lenient) => columns.iter().try_for_each(|name| match table.column(name) {
                 None if *lenient => Ok(()),
                 _ => table.drop_column(name),
             }),
-            Self::Rename(pairs, lenient) => pairs.iter().try_for_each(|(from, to)| match table.column(from) {
-                None if *lenient => Ok(()),
-                _ => table.rename_column(from, to),
-            }),
+            Self::Rename(pairs, lenient) => {
+                pairs.iter().try_for_each(|(from, to)| match table.column(from) {
+                    None if *lenient => Ok(()),
+                    _ => table.rename_column(from, to),
+                })
+            }
             Self::Options(options) => {
                 options.apply(table);
                 Ok(())
@@ -186,15 +210,22 @@ impl Edit {
 
 fn keyspace_options(properties: &Properties, text: &str) -> Result<(Option<Requested>, Option<bool>)> {
     let settings = Setting::all(&properties.options, &["replication", "durable_writes"], text)?;
-    let replication = settings.get("replication").map(|setting| Requested::new(setting.map()?)).transpose()?;
-    let durable_writes = settings.get("durable_writes").map(|setting| setting.scalar(&Type::Boolean)).transpose()?;
+    let replication =
+        settings.get("replication").map(|setting| Requested::new(setting.map()?)).transpose()?;
+    let durable_writes =
+        settings.get("durable_writes").map(|setting| setting.scalar(&Type::Boolean)).transpose()?;
     Ok((replication, durable_writes.map(|flag| flag == [1])))
 }
 
 /// Names end up in URLs and file names, so they are plainer than those of columns.
 fn check_name(name: &str) -> Result<(), String> {
-    if name.len() <= limits::OBJECT_NAME && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+    if name.len() <= limits::OBJECT_NAME
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    {
         return Ok(());
     }
-    Err(format!("\"{name}\" cannot name a keyspace or table: use up to {} letters, digits and _", limits::OBJECT_NAME))
+    Err(format!(
+        "\"{name}\" cannot name a keyspace or table: use up to {} letters, digits and _",
+        limits::OBJECT_NAME
+    ))
 }

@@ -59,7 +59,9 @@ impl Table {
 
     /// A table with this definition's columns, and as yet no id, storage or options.
     pub(crate) fn define(keyspace: &str, name: &str, definition: &CreateTable) -> Result<Self> {
-        let [key] = &definition.keys[..] else { return Err(invalid!("a table needs exactly one PRIMARY KEY")) };
+        let [key] = &definition.keys[..] else {
+            return Err(invalid!("a table needs exactly one PRIMARY KEY"));
+        };
         if definition.properties.compact_storage {
             return Err(unsupported!("COMPACT STORAGE"));
         }
@@ -127,7 +129,8 @@ impl Table {
 
     /// Where the column is in `columns`, or where a regular one of that name would go.
     fn search(&self, name: &str) -> Result<usize, usize> {
-        if let Some(position) = self.columns[..self.key_columns].iter().position(|column| column.name == name) {
+        if let Some(position) = self.columns[..self.key_columns].iter().position(|column| column.name == name)
+        {
             return Ok(position);
         }
         let found = self.regular_columns().binary_search_by(|column| column.name.as_str().cmp(name));
@@ -146,8 +149,13 @@ impl Table {
     }
 
     pub(crate) fn add_column(&mut self, name: &str, ty: Type) -> Result<()> {
-        require!(self.columns.len() < limits::COLUMNS, "a table may have at most {} columns", limits::COLUMNS);
-        let column = Column { id: ColumnId(self.next_column), name: name.into(), ty, kind: ColumnKind::Regular };
+        require!(
+            self.columns.len() < limits::COLUMNS,
+            "a table may have at most {} columns",
+            limits::COLUMNS
+        );
+        let column =
+            Column { id: ColumnId(self.next_column), name: name.into(), ty, kind: ColumnKind::Regular };
         self.columns.insert(self.vacancy(name)?, column);
         self.next_column += 1;
         Ok(())
@@ -162,7 +170,10 @@ impl Table {
 
     pub(super) fn rename_column(&mut self, from: &str, to: &str) -> Result<()> {
         let position = self.position(from)?;
-        require!(position < self.key_columns, "only primary key columns can be renamed, and {from} is not one");
+        require!(
+            position < self.key_columns,
+            "only primary key columns can be renamed, and {from} is not one"
+        );
         self.vacancy(to)?;
         self.columns[position].name = to.into();
         Ok(())

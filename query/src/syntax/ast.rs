@@ -41,7 +41,10 @@ pub enum Term<'a> {
     /// A constant's text, without quotes. Its meaning depends on the type that receives it.
     Literal(LiteralKind, Cow<'a, str>),
     /// Markers are numbered in the order of the text.
-    Marker { index: usize, name: Option<Name<'a>> },
+    Marker {
+        index: usize,
+        name: Option<Name<'a>>,
+    },
     Column(Name<'a>),
     /// A list or a vector.
     List(Vec<Term<'a>>),
@@ -138,7 +141,10 @@ pub enum Condition<'a> {
 #[derive(Debug)]
 pub enum Change<'a> {
     Insert(Vec<Name<'a>>, Vec<Term<'a>>),
-    InsertJson { document: Term<'a>, default_unset: bool },
+    InsertJson {
+        document: Term<'a>,
+        default_unset: bool,
+    },
     /// Targets and their values. `c += x` is read as `c = c + x`.
     Update(Vec<(Term<'a>, Term<'a>)>),
     /// No targets means whole rows.

@@ -17,14 +17,20 @@ impl<'a> Parser<'a> {
             table: self.table()?,
             relations: self.clause(&["WHERE"], Self::relations)?.unwrap_or_default(),
             group_by: self.clause(&["GROUP", "BY"], |p| p.separated(",", Self::term))?.unwrap_or_default(),
-            order_by: self.clause(&["ORDER", "BY"], |p| p.separated(",", Self::ordering))?.unwrap_or_default(),
+            order_by: self
+                .clause(&["ORDER", "BY"], |p| p.separated(",", Self::ordering))?
+                .unwrap_or_default(),
             per_partition_limit: self.clause(&["PER", "PARTITION", "LIMIT"], Self::integer_or_marker)?,
             limit: self.clause(&["LIMIT"], Self::integer_or_marker)?,
             allow_filtering: self.eat_phrase(&["ALLOW", "FILTERING"])?,
         })
     }
 
-    pub fn clause<T>(&mut self, words: &[&str], body: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+    pub fn clause<T>(
+        &mut self,
+        words: &[&str],
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.eat_phrase(words)?.then(|| body(self)).transpose()
     }
 
@@ -62,7 +68,8 @@ impl<'a> Parser<'a> {
         let table = self.table()?;
         let change = if self.eat("JSON") {
             let document = self.value()?;
-            let default_unset = self.eat("DEFAULT") && !self.eat("NULL") && self.expect("UNSET").map(|()| true)?;
+            let default_unset =
+                self.eat("DEFAULT") && !self.eat("NULL") && self.expect("UNSET").map(|()| true)?;
             Change::InsertJson { document, default_unset }
         } else {
             let columns = self.parenthesized(Self::column)?;
@@ -85,9 +92,11 @@ impl<'a> Parser<'a> {
     fn assignment(&mut self) -> Result<(Term<'a>, Term<'a>)> {
         let target = self.target()?;
         if let Term::Column(name) = &target
-            && let Some((_, operator)) = [("+=", '+'), ("-=", '-')].into_iter().find(|(text, _)| self.eat(text))
+            && let Some((_, operator)) =
+                [("+=", '+'), ("-=", '-')].into_iter().find(|(text, _)| self.eat(text))
         {
-            let value = Term::Arithmetic(Box::new(Term::Column(name.clone())), operator, Box::new(self.value()?));
+            let value =
+                Term::Arithmetic(Box::new(Term::Column(name.clone())), operator, Box::new(self.value()?));
             return Ok((target, value));
         }
         self.expect("=")?;
@@ -134,7 +143,8 @@ impl<'a> Parser<'a> {
 
     pub fn batch(&mut self) -> Result<Batch<'a>> {
         let kinds = [("UNLOGGED", BatchKind::Unlogged), ("COUNTER", BatchKind::Counter)];
-        let kind = kinds.into_iter().find(|(word, _)| self.eat(word)).map_or(BatchKind::Logged, |(_, kind)| kind);
+        let kind =
+            kinds.into_iter().find(|(word, _)| self.eat(word)).map_or(BatchKind::Logged, |(_, kind)| kind);
         self.expect("BATCH")?;
         let using = self.using(true)?;
         let mut writes = Vec::new();

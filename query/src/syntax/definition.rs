@@ -1,7 +1,8 @@
 //! The grammar of statements that change the schema.
 
 use super::ast::{
-    Action, Alteration, ColumnDefinition, CreateTable, Definition, LiteralKind, PrimaryKey, Properties, Property, Term,
+    Action, Alteration, ColumnDefinition, CreateTable, Definition, LiteralKind, PrimaryKey, Properties,
+    Property, Term,
 };
 use super::parser::Parser;
 use crate::error::Result;
@@ -96,13 +97,20 @@ impl<'a> Parser<'a> {
 
     fn primary_key(&mut self) -> Result<PrimaryKey<'a>> {
         self.expect("(")?;
-        let partition = if self.sees(0, "(") { self.parenthesized(Self::column)? } else { vec![self.column()?] };
-        let clustering = self.clause(&[","], |parser| parser.separated(",", Self::column))?.unwrap_or_default();
+        let partition =
+            if self.sees(0, "(") { self.parenthesized(Self::column)? } else { vec![self.column()?] };
+        let clustering =
+            self.clause(&[","], |parser| parser.separated(",", Self::column))?.unwrap_or_default();
         self.expect(")").map(|()| PrimaryKey { partition, clustering })
     }
 
     fn column_definition(&mut self) -> Result<ColumnDefinition<'a>> {
-        Ok(ColumnDefinition { name: self.column()?, ty: self.ty()?, is_static: self.eat("STATIC"), masked: self.mask()? })
+        Ok(ColumnDefinition {
+            name: self.column()?,
+            ty: self.ty()?,
+            is_static: self.eat("STATIC"),
+            masked: self.mask()?,
+        })
     }
 
     fn mask(&mut self) -> Result<bool> {

@@ -47,8 +47,8 @@ pub(super) struct Parser<'a> {
 }
 
 const VERBS: [&str; 14] = [
-    "SELECT", "INSERT", "UPDATE", "DELETE", "BEGIN", "USE", "CREATE", "ALTER", "DROP", "TRUNCATE", "DESCRIBE",
-    "GRANT", "REVOKE", "LIST",
+    "SELECT", "INSERT", "UPDATE", "DELETE", "BEGIN", "USE", "CREATE", "ALTER", "DROP", "TRUNCATE",
+    "DESCRIBE", "GRANT", "REVOKE", "LIST",
 ];
 
 impl<'a> Parser<'a> {
@@ -65,7 +65,11 @@ impl<'a> Parser<'a> {
                 };
                 Error::syntax(text, span.start, message)
             })?;
-            require!(lexemes.len() < limits::TOKENS, "a statement may have at most {} tokens", limits::TOKENS);
+            require!(
+                lexemes.len() < limits::TOKENS,
+                "a statement may have at most {} tokens",
+                limits::TOKENS
+            );
             lexemes.push(Lexeme { token, offset: span.start, text: &text[span] });
         }
         Ok(Self { text, lexemes, at: 0, depth: 0, markers: 0 })
@@ -182,8 +186,9 @@ impl<'a> Parser<'a> {
     pub fn name(&mut self, what: &str) -> Result<Name<'a>> {
         let name = match self.peek(0) {
             Some(Lexeme { token: Token::Word, text, .. }) if is_reserved(text) => {
-                let message =
-                    format!("expected {what} but found the reserved word `{text}`; as a name it needs double quotes");
+                let message = format!(
+                    "expected {what} but found the reserved word `{text}`; as a name it needs double quotes"
+                );
                 return Err(self.error(message));
             }
             Some(Lexeme { token: Token::Word, text, .. }) => fold_case(text),

@@ -34,9 +34,10 @@ impl<'a> Parser<'a> {
             return self.path();
         }
         Ok(match self.path()? {
-            Term::Literal(kind @ (LiteralKind::Integer | LiteralKind::Float | LiteralKind::Duration), text) => {
-                Term::Literal(kind, format!("-{text}").into())
-            }
+            Term::Literal(
+                kind @ (LiteralKind::Integer | LiteralKind::Float | LiteralKind::Duration),
+                text,
+            ) => Term::Literal(kind, format!("-{text}").into()),
             other => Term::Negate(Box::new(other)),
         })
     }
@@ -71,7 +72,9 @@ impl<'a> Parser<'a> {
         let (kind, content): (_, Cow<str>) = match token {
             Token::String => (LiteralKind::String, unquote(text)),
             Token::DollarString => (LiteralKind::String, text[2..text.len() - 2].into()),
-            Token::Integer if self.peek(1).is_some_and(|p| p.text == "." && p.offset == offset + text.len()) => {
+            Token::Integer
+                if self.peek(1).is_some_and(|p| p.text == "." && p.offset == offset + text.len()) =>
+            {
                 self.at += 1;
                 (LiteralKind::Float, text.into())
             }
@@ -80,8 +83,12 @@ impl<'a> Parser<'a> {
             Token::Hex => (LiteralKind::Hex, text.into()),
             Token::Uuid => (LiteralKind::Uuid, text.into()),
             Token::Duration => (LiteralKind::Duration, text.into()),
-            Token::Word if self.sees(0, "true") || self.sees(0, "false") => (LiteralKind::Boolean, fold_case(text)),
-            Token::Word if self.sees(0, "NaN") || self.sees(0, "Infinity") => (LiteralKind::Float, text.into()),
+            Token::Word if self.sees(0, "true") || self.sees(0, "false") => {
+                (LiteralKind::Boolean, fold_case(text))
+            }
+            Token::Word if self.sees(0, "NaN") || self.sees(0, "Infinity") => {
+                (LiteralKind::Float, text.into())
+            }
             Token::Word if is_iso_duration(text) => (LiteralKind::Duration, text.into()),
             Token::Word | Token::QuotedName => return self.named(),
             Token::Symbol | Token::Comment => return self.bracketed(),

@@ -47,7 +47,9 @@ pub struct NodeView {
 
 /// Refuses to change a system keyspace, or to take a name that drivers treat as one.
 pub(crate) fn refuse_change(keyspace: &str) -> Result<()> {
-    if KEYSPACES.contains(&keyspace) || ["system_auth", "system_distributed", "system_views"].contains(&keyspace) {
+    if KEYSPACES.contains(&keyspace)
+        || ["system_auth", "system_distributed", "system_views"].contains(&keyspace)
+    {
         return Err(Error::Unauthorized(format!("{keyspace} is a system keyspace, and cannot be changed")));
     }
     Ok(())

@@ -20,14 +20,20 @@ pub fn read(table: &Table, read: &Read, schema: &Schema, cluster: &ClusterView) 
     let mut rows = Builder { table, read, memory: MemoryTable::default() };
     match (table.keyspace.as_str(), table.name.as_str()) {
         ("system", "local") => rows.add(&node(&cluster.local, cluster)),
-        ("system", "peers" | "peers_v2") => cluster.peers.iter().for_each(|peer| rows.add(&node(peer, cluster))),
+        ("system", "peers" | "peers_v2") => {
+            cluster.peers.iter().for_each(|peer| rows.add(&node(peer, cluster)))
+        }
         (_, "keyspaces" | "tables" | "columns") => {
             let describes_virtual = table.keyspace == VIRTUAL;
             for name in KEYSPACES.into_iter().filter(|name| (*name == VIRTUAL) == describes_virtual) {
                 rows.describe(name, keyspace(name, schema), tables(name).map(|table| &**table));
             }
             for own in schema.keyspaces().filter(|_| !describes_virtual) {
-                rows.describe(&own.name, keyspace(&own.name, schema), own.tables.values().map(|table| &**table));
+                rows.describe(
+                    &own.name,
+                    keyspace(&own.name, schema),
+                    own.tables.values().map(|table| &**table),
+                );
             }
         }
         _ => {}
@@ -59,11 +65,16 @@ impl Builder<'_> {
     fn add(&mut self, fields: &Fields) {
         let mut clustering = order::Buffer::new();
         for column in self.table.clustering_key() {
-            order::encode(&column.ty, &fields[column.name.as_str()], false, &mut clustering).expect("keys are valid");
+            order::encode(&column.ty, &fields[column.name.as_str()], false, &mut clustering)
+                .expect("keys are valid");
         }
         let value = |name: &str| fields.get(name);
-        let cells: BTreeMap<_, _> =
-            self.table.regular_columns().iter().filter_map(|column| Some((column.id, value(&column.name)?))).collect();
+        let cells: BTreeMap<_, _> = self
+            .table
+            .regular_columns()
+            .iter()
+            .filter_map(|column| Some((column.id, value(&column.name)?)))
+            .collect();
         let (key, timestamp) = (KeyRef::new(&fields[self.table.columns[0].name.as_str()]), Timestamp(0));
         let mutation = Mutation::build(key, 0, None, |partition| {
             let mut row = partition.row(&clustering, Some(Marker { timestamp, expiry: None }), None);
@@ -115,7 +126,10 @@ fn keyspace(name: &str, schema: &Schema) -> Fields {
     Fields::from([
         ("keyspace_name", name.into()),
         ("durable_writes", vec![own.is_none_or(|own| own.durable_writes).into()]),
-        ("replication", collection(replication.len(), replication.iter().flat_map(|(key, value)| [key, value]))),
+        (
+            "replication",
+            collection(replication.len(), replication.iter().flat_map(|(key, value)| [key, value])),
+        ),
     ])
 }
 
@@ -128,7 +142,10 @@ fn describe_table(table: &Table) -> Fields {
         ("flags", collection(1, [&"compound".into()])),
         ("extensions", collection(0, [])),
     ]);
-    fields.extend(table_option_columns().map(|(name, _, default)| (name, table.options.get(name).cloned().unwrap_or(default))));
+    fields.extend(
+        table_option_columns()
+            .map(|(name, _, default)| (name, table.options.get(name).cloned().unwrap_or(default))),
+    );
     fields
 }
 

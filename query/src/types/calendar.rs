@@ -57,7 +57,8 @@ pub fn parse_timestamp(text: &str) -> Option<i64> {
     }
     let (date, rest) = take_date(text)?;
     let rest = rest.strip_prefix([' ', 'T']).unwrap_or(rest);
-    let (time, zone) = rest.split_at(rest.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(rest.len()));
+    let (time, zone) =
+        rest.split_at(rest.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(rest.len()));
     let time = if time.is_empty() { Time::midnight() } else { clock(time)? };
     Some(to_millis(date.to_datetime(time)) - zone_minutes(zone.trim_start())? * 60_000)
 }
@@ -70,7 +71,10 @@ pub fn parse_date(text: &str) -> Option<u32> {
 }
 
 pub fn parse_time(text: &str) -> Option<i64> {
-    let nanos = text.parse().ok().or_else(|| Some(clock(text)?.duration_since(Time::midnight()).as_nanos() as i64))?;
+    let nanos = text
+        .parse()
+        .ok()
+        .or_else(|| Some(clock(text)?.duration_since(Time::midnight()).as_nanos() as i64))?;
     (0..DAY_MILLIS * 1_000_000).contains(&nanos).then_some(nanos)
 }
 
@@ -80,7 +84,8 @@ pub fn format_timestamp(millis: i64) -> String {
 }
 
 pub fn format_date(day: u32) -> String {
-    from_millis((i64::from(day) - EPOCH_DAY) * DAY_MILLIS).map_or_else(|| day.to_string(), |m| m.date().to_string())
+    from_millis((i64::from(day) - EPOCH_DAY) * DAY_MILLIS)
+        .map_or_else(|| day.to_string(), |m| m.date().to_string())
 }
 
 pub fn format_time(nanos: i64) -> String {

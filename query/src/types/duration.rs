@@ -37,11 +37,14 @@ impl Duration {
             let first = *bytes.split_off_first()?;
             let extra = first.leading_ones();
             let start = u64::from(first) & (0xFF >> extra);
-            let zigzag = bytes.split_off(..extra as usize)?.iter().fold(start, |sum, &b| sum << 8 | u64::from(b));
+            let zigzag =
+                bytes.split_off(..extra as usize)?.iter().fold(start, |sum, &b| sum << 8 | u64::from(b));
             Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
         };
         match (next(), next(), next()) {
-            (Some(months), Some(days), Some(nanos)) if bytes.is_empty() => Self::checked([months, days, nanos]),
+            (Some(months), Some(days), Some(nanos)) if bytes.is_empty() => {
+                Self::checked([months, days, nanos])
+            }
             _ => Err(invalid!("the bytes are not a duration")),
         }
     }

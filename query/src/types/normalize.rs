@@ -37,20 +37,31 @@ impl Type {
             other => return other.validate_irregular(bytes),
         };
         let length = bytes.len();
-        require!(length == size || (length == 0 && may_be_empty), "type {self} takes {size} bytes, not {length}");
+        require!(
+            length == size || (length == 0 && may_be_empty),
+            "type {self} takes {size} bytes, not {length}"
+        );
         Ok(())
     }
 
     fn validate_irregular(&self, bytes: &[u8]) -> Result<()> {
         match self {
-            Self::Text => drop(str::from_utf8(bytes).map_err(|error| invalid!("the text is not UTF-8: {error}"))?),
+            Self::Text => {
+                drop(str::from_utf8(bytes).map_err(|error| invalid!("the text is not UTF-8: {error}"))?)
+            }
             Self::Ascii => require!(bytes.is_ascii(), "type ascii takes only ASCII characters"),
             Self::Duration => drop(duration::Duration::decode(bytes)?),
             Self::Inet | Self::Timeuuid | Self::Varint | Self::Decimal if bytes.is_empty() => {}
             Self::Inet => require!(matches!(bytes.len(), 4 | 16), "an address has 4 or 16 bytes"),
-            Self::Timeuuid => require!(wire::fixed::<16>(bytes)?[6] >> 4 == 1, "a timeuuid is a UUID of version 1"),
+            Self::Timeuuid => {
+                require!(wire::fixed::<16>(bytes)?[6] >> 4 == 1, "a timeuuid is a UUID of version 1")
+            }
             Self::Varint => {
-                require!(bytes.len() <= limits::NUMBER_BYTES, "a number may have at most {} bytes", limits::NUMBER_BYTES)
+                require!(
+                    bytes.len() <= limits::NUMBER_BYTES,
+                    "a number may have at most {} bytes",
+                    limits::NUMBER_BYTES
+                )
             }
             Self::Decimal => {
                 require!(bytes.len() > 4, "a decimal has at least 5 bytes");

@@ -66,7 +66,9 @@ fn encode_ascending(ty: &Type, value: &[u8], out: &mut Buffer) -> Result<()> {
         Type::Boolean => out.push(u8::from(first != 0)),
         // Every NaN is the same value, and the greatest.
         Type::Float if f32::from_be_bytes(wire::fixed(value)?).is_nan() => out.extend([0xFF, 0xC0, 0, 0]),
-        Type::Double if f64::from_be_bytes(wire::fixed(value)?).is_nan() => out.extend([0xFF, 0xF8, 0, 0, 0, 0, 0, 0]),
+        Type::Double if f64::from_be_bytes(wire::fixed(value)?).is_nan() => {
+            out.extend([0xFF, 0xF8, 0, 0, 0, 0, 0, 0])
+        }
         Type::Float | Type::Double => {
             out.extend_from_slice(value);
             if first < 0x80 { out[start] ^= 0x80 } else { flip(&mut out[start..]) }
@@ -179,7 +181,11 @@ impl Decoder<'_> {
 
     fn number<const N: usize>(&mut self, float: bool, out: &mut Vec<u8>) -> Option<()> {
         let mut bytes = self.array::<N>()?;
-        if float && bytes[0] < 0x80 { flip(&mut bytes) } else { bytes[0] ^= 0x80 }
+        if float && bytes[0] < 0x80 {
+            flip(&mut bytes)
+        } else {
+            bytes[0] ^= 0x80
+        }
         out.extend_from_slice(&bytes);
         Some(())
     }

@@ -39,7 +39,9 @@ pub fn parse(ty: &Type, text: &str) -> Result<Vec<u8>> {
             let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"));
             digits.and_then(|d| hex::decode(d).ok()).ok_or_else(|| expected("0x and pairs of hex digits"))?
         }
-        Type::Uuid | Type::Timeuuid => Uuid::try_parse(text).map_err(|_| expected("a UUID"))?.into_bytes().into(),
+        Type::Uuid | Type::Timeuuid => {
+            Uuid::try_parse(text).map_err(|_| expected("a UUID"))?.into_bytes().into()
+        }
         Type::Inet => match text.parse::<IpAddr>().map_err(|_| expected("an IP address"))?.to_canonical() {
             IpAddr::V4(address) => address.octets().into(),
             IpAddr::V6(address) => address.octets().into(),
@@ -48,13 +50,17 @@ pub fn parse(ty: &Type, text: &str) -> Result<Vec<u8>> {
             let form = "a real date and time such as 2024-02-29 13:45:00+0100, or milliseconds since 1970";
             calendar::parse_timestamp(text).ok_or_else(|| expected(form))?.to_be_bytes().into()
         }
-        Type::Date => {
-            calendar::parse_date(text).ok_or_else(|| expected("a real date such as 2024-02-29"))?.to_be_bytes().into()
+        Type::Date => calendar::parse_date(text)
+            .ok_or_else(|| expected("a real date such as 2024-02-29"))?
+            .to_be_bytes()
+            .into(),
+        Type::Time => calendar::parse_time(text)
+            .ok_or_else(|| expected("a time such as 13:45:00.5"))?
+            .to_be_bytes()
+            .into(),
+        Type::Duration => {
+            Duration::parse(text).ok_or_else(|| expected("units from large to small, as in 1d12h"))?.encode()
         }
-        Type::Time => {
-            calendar::parse_time(text).ok_or_else(|| expected("a time such as 13:45:00.5"))?.to_be_bytes().into()
-        }
-        Type::Duration => Duration::parse(text).ok_or_else(|| expected("units from large to small, as in 1d12h"))?.encode(),
         other => return Err(unsupported!("values of type {other}")),
     };
     ty.validate_scalar(&bytes).map(|()| bytes)
@@ -74,7 +80,11 @@ fn integer<T: FromStr<Err = ParseIntError>>(ty: &Type, text: &str) -> Result<T> 
 }
 
 fn big<T: FromStr>(text: &str) -> Result<Option<T>> {
-    require!(text.len() <= limits::NUMBER_DIGITS, "a number may have at most {} digits", limits::NUMBER_DIGITS);
+    require!(
+        text.len() <= limits::NUMBER_DIGITS,
+        "a number may have at most {} digits",
+        limits::NUMBER_DIGITS
+    );
     Ok(text.parse().ok().filter(|_| !text.contains('_')))
 }
 
@@ -98,9 +108,14 @@ pub fn format(ty: &Type, bytes: &[u8]) -> Result<String> {
         Type::Double => format!("{:?}", f64::from_be_bytes(fixed(bytes)?)).replace("inf", "Infinity"),
         Type::Varint => BigInt::from_signed_bytes_be(bytes).to_string(),
         Type::Decimal => {
-            let (unscaled, scale) = (BigInt::from_signed_bytes_be(&bytes[4..]), i32::from_be_bytes(fixed(&bytes[..4])?));
+            let (unscaled, scale) =
+                (BigInt::from_signed_bytes_be(&bytes[4..]), i32::from_be_bytes(fixed(&bytes[..4])?));
             let decimal = BigDecimal::new(unscaled, scale.into());
-            if (0..=40).contains(&scale) { decimal.to_plain_string() } else { decimal.to_scientific_notation() }
+            if (0..=40).contains(&scale) {
+                decimal.to_plain_string()
+            } else {
+                decimal.to_scientific_notation()
+            }
         }
         Type::Boolean => (bytes != [0]).to_string(),
         Type::Uuid | Type::Timeuuid => Uuid::from_bytes(fixed(bytes)?).to_string(),

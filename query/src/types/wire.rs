@@ -75,7 +75,8 @@ impl Type {
                 visit(field, if bytes.is_empty() { None } else { take_item(&mut bytes)? })?;
             }
         } else {
-            let count = usize::try_from(take_length(&mut bytes)?).map_err(|_| invalid!("the size is negative"))?;
+            let count =
+                usize::try_from(take_length(&mut bytes)?).map_err(|_| invalid!("the size is negative"))?;
             for ty in (0..count * self.items_per_entry()).map_while(|index| self.item(index)) {
                 let item = take_item(&mut bytes)?;
                 require!(item.is_some(), "a collection cannot hold null");

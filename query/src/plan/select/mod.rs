@@ -51,7 +51,11 @@ impl Select {
         }
         resolver.table = Some(table);
 
-        require!(select.selectors.len() <= limits::COLUMNS, "a result may have at most {} columns", limits::COLUMNS);
+        require!(
+            select.selectors.len() <= limits::COLUMNS,
+            "a result may have at most {} columns",
+            limits::COLUMNS
+        );
         let counts = if select.selectors.iter().all(is_count) { select.selectors.len() } else { 0 };
         let outputs = if counts > 0 {
             let names = select.selectors.iter().map(|selector| selector.alias.as_deref().unwrap_or("count"));
@@ -61,10 +65,13 @@ impl Select {
             outputs(&select.selectors, table, resolver, columns)?
         };
 
-        let restrictions = Restrictions::new(&select.relations, table, resolver).map_err(|gap| match gap {
-            Gap::Error(error) => error,
-            Gap::Filtering(reason) => unsupported!("filtering (ALLOW FILTERING), which this query needs: {reason}"),
-        })?;
+        let restrictions =
+            Restrictions::new(&select.relations, table, resolver).map_err(|gap| match gap {
+                Gap::Error(error) => error,
+                Gap::Filtering(reason) => {
+                    unsupported!("filtering (ALLOW FILTERING), which this query needs: {reason}")
+                }
+            })?;
         let (ordered, reversed) = order(&select.order_by, table, &restrictions)?;
         Ok(Self {
             table: Arc::clone(table),
@@ -73,7 +80,11 @@ impl Select {
             counts,
             ordered,
             reversed,
-            limit: select.limit.as_ref().map(|term| resolver.value(term, "[limit]", &Type::Int)).transpose()?,
+            limit: select
+                .limit
+                .as_ref()
+                .map(|term| resolver.value(term, "[limit]", &Type::Int))
+                .transpose()?,
             needs: resolver.needs(),
         })
     }
@@ -94,13 +105,23 @@ fn is_count(selector: &Selector) -> bool {
         && matches!(arguments[..], [Term::Star | Term::Literal(LiteralKind::Integer, _)])
 }
 
-fn outputs(selectors: &[Selector], table: &Table, resolver: &mut Resolver, columns: &mut Vec<ColumnSpec>) -> Result<Vec<Expr>> {
+fn outputs(
+    selectors: &[Selector],
+    table: &Table,
+    resolver: &mut Resolver,
+    columns: &mut Vec<ColumnSpec>,
+) -> Result<Vec<Expr>> {
     let star = table.columns.iter().filter(|_| selectors.is_empty());
-    let star: Vec<_> = star.map(|column| Selector { term: Term::Column(column.name.as_str().into()), alias: None }).collect();
+    let star: Vec<_> = star
+        .map(|column| Selector { term: Term::Column(column.name.as_str().into()), alias: None })
+        .collect();
     resolver.selecting = true;
     let outputs = star.iter().chain(selectors).map(|Selector { term, alias }| {
         let name = alias.as_ref().map_or_else(|| label(term), ToString::to_string);
-        require!(name.len() <= limits::NAME_BYTES, "a selector is too long to name its column; give it a name with AS");
+        require!(
+            name.len() <= limits::NAME_BYTES,
+            "a selector is too long to name its column; give it a name with AS"
+        );
         let (output, ty) = resolver.inferred(term, &name)?;
         columns.push(resolver.spec(&name, &ty));
         Ok(output)
@@ -118,7 +139,10 @@ fn order(order_by: &[Ordering], table: &Table, restrictions: &Restrictions) -> R
         require!(!restrictions.partition.is_empty(), "ORDER BY needs the partition key fixed by = or IN");
         let position = table.position(name)?;
         let column = &table.columns[position];
-        require!(matches!(column.kind, ColumnKind::Clustering { .. }), "ORDER BY takes only clustering columns, not {name}");
+        require!(
+            matches!(column.kind, ColumnKind::Clustering { .. }),
+            "ORDER BY takes only clustering columns, not {name}"
+        );
         require!(
             position >= next && (next..position).all(|skipped| restrictions.is_single(skipped)),
             "ORDER BY must follow the order of the clustering columns, and may skip only those fixed by ="

@@ -46,7 +46,9 @@ impl PagingState {
         let intact = bytes.split_last_chunk().filter(|(body, sum)| checksum(body, table) == **sum);
         match intact.map(|(body, _)| bincode::decode_from_slice(body, format())) {
             Some(Ok(((VERSION, state), _))) => Ok(state),
-            _ => Err(Error::Protocol(format!("the paging state does not come from a query of table {table}; start again without it"))),
+            _ => Err(Error::Protocol(format!(
+                "the paging state does not come from a query of table {table}; start again without it"
+            ))),
         }
     }
 }

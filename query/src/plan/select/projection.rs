@@ -110,7 +110,10 @@ type Cursor<'a> = (usize, &'a [u8]);
 
 impl<'a> LiveRow<'a> {
     fn cell(&self, column: ColumnId) -> Option<Cell<'a>> {
-        self.row.cells().find(|cell| cell.column == column).filter(|cell| cell.value(self.moment.seconds()).is_some())
+        self.row
+            .cells()
+            .find(|cell| cell.column == column)
+            .filter(|cell| cell.value(self.moment.seconds()).is_some())
     }
 
     #[inline]
@@ -127,7 +130,9 @@ impl<'a> LiveRow<'a> {
                 let start = out.len();
                 for column in &self.table.clustering_key()[cursor.0..=index] {
                     out.truncate(start);
-                    wire::put_item_with(out, |out| order::decode(&column.ty, &mut cursor.1, column.is_descending(), out))?;
+                    wire::put_item_with(out, |out| {
+                        order::decode(&column.ty, &mut cursor.1, column.is_descending(), out)
+                    })?;
                 }
                 cursor.0 = index + 1;
             }
@@ -137,7 +142,9 @@ impl<'a> LiveRow<'a> {
                 wire::put_item(out, timestamp.as_ref().map(|bytes| &bytes[..]));
             }
             Input::Ttl(column) => match self.cell(column).map(|cell| cell.content) {
-                Some(Content::Expiring(_, expiry)) => wire::put_item(out, Some(&((expiry.at.0 - now.0) as i32).to_be_bytes())),
+                Some(Content::Expiring(_, expiry)) => {
+                    wire::put_item(out, Some(&((expiry.at.0 - now.0) as i32).to_be_bytes()))
+                }
                 _ => wire::put_item(out, None),
             },
         }

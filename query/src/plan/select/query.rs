@@ -51,7 +51,9 @@ impl Rows {
     /// Every value of every row, in order.
     pub fn values(&self) -> impl Iterator<Item = Option<&[u8]>> {
         let mut rest = &self.data[..];
-        std::iter::from_fn(move || (!rest.is_empty()).then(|| crate::types::wire::take_item(&mut rest).ok())?)
+        std::iter::from_fn(move || {
+            (!rest.is_empty()).then(|| crate::types::wire::take_item(&mut rest).ok())?
+        })
     }
 }
 
@@ -91,7 +93,12 @@ pub struct Query<'p> {
 }
 
 impl Select {
-    pub fn start(&self, values: &[Value], options: &SelectOptions, environment: &mut impl Environment) -> Result<Query<'_>> {
+    pub fn start(
+        &self,
+        values: &[Value],
+        options: &SelectOptions,
+        environment: &mut impl Environment,
+    ) -> Result<Query<'_>> {
         self.needs.check(values)?;
         let moment = Moment::new(environment, self.needs.random);
         let bindings = Bindings { values, moment: &moment, row: None };
@@ -103,8 +110,10 @@ impl Select {
         let parts = self.parts(&bindings)?;
 
         let page_size = options.page_size.filter(|&size| size > 0);
-        let state = options.paging_state.map(|bytes| PagingState::from_bytes(bytes, &self.table)).transpose()?;
-        let PagingState { part, returned, position } = state.unwrap_or(PagingState { part: 0, returned: 0, position: None });
+        let state =
+            options.paging_state.map(|bytes| PagingState::from_bytes(bytes, &self.table)).transpose()?;
+        let PagingState { part, returned, position } =
+            state.unwrap_or(PagingState { part: 0, returned: 0, position: None });
         let mode = if self.counts > 0 {
             Mode::Count
         } else if self.ordered > 0 && matches!(&parts, Parts::Partitions { keys, .. } if keys.len() > 1) {
@@ -173,8 +182,9 @@ impl<'p> Query<'p> {
     /// Takes one page for each of [`reads`](Self::reads), in their order.
     pub fn resume(&mut self, pages: impl IntoIterator<Item = Page>) -> Result<()> {
         let mut pages = pages.into_iter();
-        let mut answers =
-            std::mem::take(&mut self.reads).into_iter().map(|read| (read, pages.next().expect("one page for each read")));
+        let mut answers = std::mem::take(&mut self.reads)
+            .into_iter()
+            .map(|read| (read, pages.next().expect("one page for each read")));
         while let Some((mut read, page)) = answers.next().or_else(|| self.waiting.pop_front()) {
             let rest = self.consume(&read, page)?;
             let wanted = self.sink.wanted();
@@ -225,9 +235,10 @@ impl<'p> Query<'p> {
                 Parts::Partitions { keys, slices } => {
                     (Scope::Partition(keys[part / slices.len()].clone()), slices[part % slices.len()].clone())
                 }
-                Parts::Tokens(tokens) => {
-                    (Scope::Range { from: Position::before(*tokens.start()), last: *tokens.end() }, Slice::all())
-                }
+                Parts::Tokens(tokens) => (
+                    Scope::Range { from: Position::before(*tokens.start()), last: *tokens.end() },
+                    Slice::all(),
+                ),
             };
             // The first part may fill the result alone, so the others get only a share of it.
             let speculative = part > self.part && self.sink.is_stream();
@@ -251,7 +262,8 @@ impl<'p> Query<'p> {
     #[inline]
     fn consume(&mut self, read: &Read, mut page: Page) -> Result<Option<Position>> {
         let (plan, resume) = (self.plan, page.resume.take());
-        let single_row = matches!(read.scope, Scope::Partition(_)) && plan.restrictions.names_rows(&plan.table);
+        let single_row =
+            matches!(read.scope, Scope::Partition(_)) && plan.restrictions.names_rows(&plan.table);
         let mut values = plan.projection.no_values();
         self.sink.expect(page.size());
         for (key, partition) in page.partitions() {
@@ -264,17 +276,28 @@ impl<'p> Query<'p> {
                 if !plan.projection.gather(row, read.now, &mut values) {
                     continue;
                 }
-                let live = LiveRow { table: &plan.table, key: key.bytes, row, values: &values, moment: &self.moment };
+                let live = LiveRow {
+                    table: &plan.table,
+                    key: key.bytes,
+                    row,
+                    values: &values,
+                    moment: &self.moment,
+                };
                 self.sink.take(&live, plan)?;
                 if single_row {
                     return Ok(None);
                 }
                 if self.sink.wanted() == 0 {
                     let last_in_partition = backwards.is_empty() && forwards.next().is_none();
-                    let ended = last_in_partition && resume.is_none() && matches!(read.scope, Scope::Partition(_));
+                    let ended =
+                        last_in_partition && resume.is_none() && matches!(read.scope, Scope::Partition(_));
                     return Ok((!ended).then(|| Position {
                         key: key.to_key(),
-                        clustering: if read.reversed { row.clustering.into() } else { KeyBytes::after(row.clustering) },
+                        clustering: if read.reversed {
+                            row.clustering.into()
+                        } else {
+                            KeyBytes::after(row.clustering)
+                        },
                     }));
                 }
             }
@@ -288,7 +311,8 @@ impl<'p> Query<'p> {
         self.waiting.clear();
         let returned = self.returned + self.sink.taken();
         if returned < self.limit && self.part < self.parts.len() {
-            self.paging_state = Some(PagingState { part: self.part as u32, returned, position }.to_bytes(&self.plan.table));
+            self.paging_state =
+                Some(PagingState { part: self.part as u32, returned, position }.to_bytes(&self.plan.table));
         }
     }
 }

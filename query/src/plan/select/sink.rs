@@ -9,10 +9,17 @@ use crate::types::wire;
 #[derive(Debug)]
 pub(super) enum Mode {
     /// Rows go out as they come, until there are `rows` of them or they take `bytes`.
-    Stream { rows: u64, bytes: usize },
+    Stream {
+        rows: u64,
+        bytes: usize,
+    },
     Count,
     /// ORDER BY over several partitions. Each part gives its best `limit` rows.
-    Sort { limit: u64, rows: Vec<(Vec<u8>, Vec<u8>)>, bytes: usize },
+    Sort {
+        limit: u64,
+        rows: Vec<(Vec<u8>, Vec<u8>)>,
+        bytes: usize,
+    },
 }
 
 #[derive(Debug)]
@@ -31,7 +38,10 @@ impl Mode {
     pub fn stream(limit: u64, page_size: Option<u32>, max_bytes: usize) -> Self {
         match page_size {
             // Half leaves room for the row that crosses the line.
-            Some(size) => Self::Stream { rows: limit.min(size.into()), bytes: limits::PAGE_BYTES.min(max_bytes / 2).max(1) },
+            Some(size) => Self::Stream {
+                rows: limit.min(size.into()),
+                bytes: limits::PAGE_BYTES.min(max_bytes / 2).max(1),
+            },
             None => Self::Stream { rows: limit, bytes: usize::MAX },
         }
     }
@@ -128,7 +138,8 @@ impl Sink {
         let count = match &self.mode {
             Mode::Stream { .. } => self.taken as usize,
             Mode::Count => {
-                (0..plan.counts).for_each(|_| wire::put_item(&mut self.data, Some(&self.taken.to_be_bytes())));
+                (0..plan.counts)
+                    .for_each(|_| wire::put_item(&mut self.data, Some(&self.taken.to_be_bytes())));
                 1
             }
             Mode::Sort { rows, .. } => {

@@ -17,7 +17,11 @@ use crate::types::Type;
 type Assigned = BTreeMap<usize, Expr>;
 
 impl Modification {
-    pub(super) fn new<'a>(write: &ast::Write, catalog: &mut Catalog<'a>, resolver: &mut Resolver<'a>) -> Result<Self> {
+    pub(super) fn new<'a>(
+        write: &ast::Write,
+        catalog: &mut Catalog<'a>,
+        resolver: &mut Resolver<'a>,
+    ) -> Result<Self> {
         let table = catalog.table(&write.table)?;
         system::refuse_change(&table.keyspace)?;
         resolver.table = Some(table);
@@ -48,7 +52,8 @@ impl Modification {
                 key_restrictions(write, !targets.is_empty(), table, resolver)?
             }
         };
-        let mut cells: Vec<_> = assigned.into_iter().map(|(at, value)| (table.columns[at].id, value)).collect();
+        let mut cells: Vec<_> =
+            assigned.into_iter().map(|(at, value)| (table.columns[at].id, value)).collect();
         cells.sort_unstable_by_key(|(column, _)| *column);
         let action = match &write.change {
             Change::Delete(targets) if targets.is_empty() => Action::DeleteRows,
@@ -59,12 +64,23 @@ impl Modification {
             restrictions,
             action,
             timestamp: timestamp_term(&write.using, resolver)?,
-            ttl: write.using.ttl.as_ref().map(|term| resolver.value(term, "[ttl]", &Type::Int)).transpose()?,
+            ttl: write
+                .using
+                .ttl
+                .as_ref()
+                .map(|term| resolver.value(term, "[ttl]", &Type::Int))
+                .transpose()?,
         })
     }
 }
 
-fn assign(position: usize, value: &Term, table: &Table, resolver: &mut Resolver, assigned: &mut Assigned) -> Result<()> {
+fn assign(
+    position: usize,
+    value: &Term,
+    table: &Table,
+    resolver: &mut Resolver,
+    assigned: &mut Assigned,
+) -> Result<()> {
     let column = &table.columns[position];
     let value = resolver.value(value, &column.name, &column.ty)?;
     require!(assigned.insert(position, value).is_none(), "{} is given two values", column.name);
@@ -78,13 +94,20 @@ fn insert(
     resolver: &mut Resolver,
     assigned: &mut Assigned,
 ) -> Result<Restrictions> {
-    require!(columns.len() == values.len(), "INSERT names {} columns but has {} values", columns.len(), values.len());
+    require!(
+        columns.len() == values.len(),
+        "INSERT names {} columns but has {} values",
+        columns.len(),
+        values.len()
+    );
     for (name, value) in columns.iter().zip(values) {
         assign(table.position(name)?, value, table, resolver, assigned)?;
     }
     let key = table.columns.iter().take_while(|column| column.kind != ColumnKind::Regular).enumerate();
     let key = key.map(|(position, column)| {
-        assigned.remove(&position).ok_or_else(|| invalid!("INSERT needs a value for {}, which is part of the key", column.name))
+        assigned
+            .remove(&position)
+            .ok_or_else(|| invalid!("INSERT needs a value for {}, which is part of the key", column.name))
     });
     Ok(Restrictions::exactly(key.collect::<Result<_>>()?, table))
 }
@@ -100,7 +123,12 @@ fn regular_column(target: &Term, table: &Table) -> Result<usize> {
     Ok(position)
 }
 
-fn key_restrictions(write: &ast::Write, whole_rows: bool, table: &Table, resolver: &mut Resolver) -> Result<Restrictions> {
+fn key_restrictions(
+    write: &ast::Write,
+    whole_rows: bool,
+    table: &Table,
+    resolver: &mut Resolver,
+) -> Result<Restrictions> {
     let restrictions = Restrictions::new(&write.relations, table, resolver).map_err(|gap| match gap {
         Gap::Error(error) => error,
         Gap::Filtering(reason) => invalid!("a write must name its rows by their key, but {reason}"),

@@ -9,7 +9,8 @@ mod check;
 use std::sync::Arc;
 
 use gyre_storage::{
-    Cell, ColumnId, Content, Deletion, Expiry, Key, Marker, Mutation, PartitionWriter, RangeTombstone, Seconds, Timestamp,
+    Cell, ColumnId, Content, Deletion, Expiry, Key, Marker, Mutation, PartitionWriter, RangeTombstone,
+    Seconds, Timestamp,
 };
 use smallvec::SmallVec;
 
@@ -18,10 +19,10 @@ use super::restrictions::Restrictions;
 use super::{Catalog, Plan, Prepared};
 use crate::error::{Result, invalid, require, unsupported};
 use crate::expression::{Bindings, Datum, Environment, Expr, Moment, Needs, Resolver, Value};
+use crate::limits;
 use crate::schema::Table;
 use crate::syntax::ast::{self, BatchKind};
 use crate::types::{Type, wire};
-use crate::limits;
 
 /// One mutation for each partition that a request changes. There may be none.
 pub type Mutations<'p> = SmallVec<[(&'p Table, Mutation); 1]>;
@@ -47,21 +48,33 @@ struct Modification {
 #[derive(Debug)]
 enum Action {
     /// Sets these cells, which are in order of id. Null deletes one.
-    Set { cells: Vec<(ColumnId, Expr)>, marker: bool },
+    Set {
+        cells: Vec<(ColumnId, Expr)>,
+        marker: bool,
+    },
     DeleteRows,
 }
 
 impl Write {
-    pub(super) fn single<'a>(write: &ast::Write, catalog: &mut Catalog<'a>, resolver: &mut Resolver<'a>) -> Result<Self> {
+    pub(super) fn single<'a>(
+        write: &ast::Write,
+        catalog: &mut Catalog<'a>,
+        resolver: &mut Resolver<'a>,
+    ) -> Result<Self> {
         let statements = vec![Modification::new(write, catalog, resolver)?];
         Ok(Self { statements, batch_kind: None, batch_timestamp: None, needs: resolver.needs() })
     }
 
-    pub(super) fn batch<'a>(batch: &ast::Batch, catalog: &mut Catalog<'a>, resolver: &mut Resolver<'a>) -> Result<Self> {
+    pub(super) fn batch<'a>(
+        batch: &ast::Batch,
+        catalog: &mut Catalog<'a>,
+        resolver: &mut Resolver<'a>,
+    ) -> Result<Self> {
         refuse_counters(batch.kind)?;
         require!(batch.using.ttl.is_none(), "a batch cannot have a TTL; give one to each statement");
         require!(
-            batch.using.timestamp.is_none() || batch.writes.iter().all(|write| write.using.timestamp.is_none()),
+            batch.using.timestamp.is_none()
+                || batch.writes.iter().all(|write| write.using.timestamp.is_none()),
             "set the timestamp on the batch or on its statements, not both"
         );
         let statements = batch.writes.iter().map(|write| Modification::new(write, catalog, resolver));
@@ -160,7 +173,9 @@ fn run<'p>(
     if mutations.len() > 1 {
         mutations = merge_by_partition(mutations);
         if kind == Some(BatchKind::Logged) && mutations.len() > 1 {
-            return Err(unsupported!("logged batches over several partitions; use an UNLOGGED batch, which is atomic in each"));
+            return Err(unsupported!(
+                "logged batches over several partitions; use an UNLOGGED batch, which is atomic in each"
+            ));
         }
     }
     Ok(mutations)
@@ -172,7 +187,9 @@ fn merge_by_partition(mut mutations: Mutations) -> Mutations {
     let mut merged = Mutations::new();
     while let Some((table, first)) = rest.next() {
         let mut parts = vec![first];
-        while let Some((_, next)) = rest.next_if(|(other, next)| other.storage == table.storage && next.key() == parts[0].key()) {
+        while let Some((_, next)) =
+            rest.next_if(|(other, next)| other.storage == table.storage && next.key() == parts[0].key())
+        {
             parts.push(next);
         }
         merged.extend(Mutation::merge(parts).map(|mutation| (table, mutation)));
@@ -186,7 +203,9 @@ fn timestamp_term(using: &ast::Using, resolver: &mut Resolver) -> Result<Option<
 
 #[inline]
 fn timestamp_value(timestamp: &Option<Expr>, bindings: &Bindings) -> Result<Option<Timestamp>> {
-    let Some(timestamp) = timestamp.as_ref().filter(|timestamp| !timestamp.is_unset(bindings)) else { return Ok(None) };
+    let Some(timestamp) = timestamp.as_ref().filter(|timestamp| !timestamp.is_unset(bindings)) else {
+        return Ok(None);
+    };
     Ok(Some(Timestamp(i64::from_be_bytes(timestamp.fixed(bindings, "the timestamp")?))))
 }
 
@@ -209,7 +228,11 @@ impl<'p> Output<'p> {
         for key in keys {
             let size = size + key.bytes.len() + 48;
             self.bytes += size;
-            require!(self.bytes <= limits::WRITE_BYTES, "one request may write at most {} MiB", limits::WRITE_BYTES >> 20);
+            require!(
+                self.bytes <= limits::WRITE_BYTES,
+                "one request may write at most {} MiB",
+                limits::WRITE_BYTES >> 20
+            );
             self.mutations.push((table, Mutation::build(key.as_ref(), size, deletion, &content)));
         }
         Ok(())
@@ -221,7 +244,13 @@ const ROW_OVERHEAD: usize = 32;
 const CELL_OVERHEAD: usize = 6;
 
 impl Modification {
-    fn build<'p>(&'p self, keys: &[Key], timestamp: Timestamp, bindings: &Bindings, output: &mut Output<'p>) -> Result<()> {
+    fn build<'p>(
+        &'p self,
+        keys: &[Key],
+        timestamp: Timestamp,
+        bindings: &Bindings,
+        output: &mut Output<'p>,
+    ) -> Result<()> {
         let (table, restrictions, now) = (&*self.table, &self.restrictions, bindings.moment.seconds());
         let deletion = Deletion { timestamp, at: now };
         let (assignments, marker, row_deletion) = match &self.action {
@@ -232,10 +261,19 @@ impl Modification {
             Action::DeleteRows if restrictions.names_rows(table) => (&[][..], false, Some(deletion)),
             Action::DeleteRows => {
                 let slices = restrictions.slices(table, bindings)?;
-                let size = slices.iter().map(|slice| slice.start.len() + slice.end.len() + ROW_OVERHEAD).sum();
-                return output.add(table, if slices.is_empty() { &[] } else { keys }, size, None, |partition| {
-                    partition.ranges(slices.iter().map(|slice| RangeTombstone { bounds: slice.bounds(), deletion }));
-                });
+                let size =
+                    slices.iter().map(|slice| slice.start.len() + slice.end.len() + ROW_OVERHEAD).sum();
+                return output.add(
+                    table,
+                    if slices.is_empty() { &[] } else { keys },
+                    size,
+                    None,
+                    |partition| {
+                        partition.ranges(
+                            slices.iter().map(|slice| RangeTombstone { bounds: slice.bounds(), deletion }),
+                        );
+                    },
+                );
             }
         };
 
