@@ -67,11 +67,11 @@ impl Wide {
             if merged.size() <= piece_size {
                 *bytes = if rest.deletion.is_none() { scratch[..].into() } else { encode(&[merged]) };
                 grown += footprint(bytes.len());
+                if let Some(previous) = done.filter(|_| adjoins) {
+                    grown += self.join(&previous, &end, piece_size);
+                }
             } else {
                 grown += self.insert(merged, &end, piece_size) - ENTRY;
-            }
-            if let Some(previous) = done.filter(|_| adjoins) {
-                grown += self.join(&previous, &end, piece_size);
             }
             // Clip by keys that the change itself holds, so that a large one is gone through once.
             if let Some(start) = rest.rows().map(|row| row.clustering).take_while(|key| **key < *end).last() {

@@ -65,7 +65,7 @@ pub fn random_writes(dice: &mut Rng, floor: i64, now: u64) -> Vec<Write> {
     let count = if dice.u8(..8) == 0 { 40 } else { dice.usize(1..4) };
     let write = |_| {
         let what = match dice.u16(..400) {
-            0 if key.bytes[0] % 3 == 0 => What::DeletePartition,
+            0 if key.bytes[0].is_multiple_of(3) => What::DeletePartition,
             0..10 => {
                 let (start, end) = random_slice(dice);
                 What::DeleteRange(start, end)
@@ -78,7 +78,7 @@ pub fn random_writes(dice: &mut Rng, floor: i64, now: u64) -> Vec<Write> {
                 let path = (column == 2 && dice.u8(..5) > 0).then(|| vec![dice.u8(..3); dice.usize(..2)]);
                 let has_value = dice.u8(..6) > 0 && (column != 2 || path.is_some());
                 let value = has_value.then(|| vec![dice.u8(..); dice.usize(..30)]);
-                let row = (choice > 104 || key.bytes[0] % 3 != 0).then(|| clustering(dice));
+                let row = (choice > 104 || !key.bytes[0].is_multiple_of(3)).then(|| clustering(dice));
                 What::Cell { row, column, path, value }
             }
         };
