@@ -168,6 +168,9 @@ impl TableOptions {
                 Kind::Map(_) => kind.encode_map(setting.map()?)?,
                 _ => setting.scalar(&kind.ty())?,
             };
+            if name == "cdc" && value == [1] {
+                return Err(unsupported!("change data capture (cdc = true)"));
+            }
             let rule = match kind {
                 Kind::Count(most) if u32::from_be_bytes(wire::fixed(&value)?) > most => {
                     format!("from 0 to {most}")
@@ -215,7 +218,7 @@ fn fill(map: &mut TextMap, defaults: &[(&str, &str)]) {
 }
 
 fn caching(map: &mut TextMap) -> Result<()> {
-    fill(map, &[("keys", "ALL"), ("rows_per_partition", "NONE")]);
+    fill(map, &[("keys", "NONE"), ("rows_per_partition", "NONE")]);
     if map.len() == 2 {
         Ok(())
     } else {

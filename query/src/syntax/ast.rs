@@ -141,10 +141,7 @@ pub enum Condition<'a> {
 #[derive(Debug)]
 pub enum Change<'a> {
     Insert(Vec<Name<'a>>, Vec<Term<'a>>),
-    InsertJson {
-        document: Term<'a>,
-        default_unset: bool,
-    },
+    InsertJson,
     /// Targets and their values. `c += x` is read as `c = c + x`.
     Update(Vec<(Term<'a>, Term<'a>)>),
     /// No targets means whole rows.

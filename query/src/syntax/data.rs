@@ -67,10 +67,11 @@ impl<'a> Parser<'a> {
     fn insert(&mut self) -> Result<Write<'a>> {
         let table = self.table()?;
         let change = if self.eat("JSON") {
-            let document = self.value()?;
-            let default_unset =
-                self.eat("DEFAULT") && !self.eat("NULL") && self.expect("UNSET").map(|()| true)?;
-            Change::InsertJson { document, default_unset }
+            self.value()?;
+            if self.eat("DEFAULT") && !self.eat("NULL") {
+                self.expect("UNSET")?;
+            }
+            Change::InsertJson
         } else {
             let columns = self.parenthesized(Self::column)?;
             self.expect("VALUES")?;

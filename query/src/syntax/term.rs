@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use super::ast::{LiteralKind, Operator, QualifiedName, Relation, Term};
-use super::lexer::Token;
+use super::lexer::{Token, is_reserved};
 use super::parser::{Lexeme, Parser, fold_case, unquote};
 use crate::error::{Result, require};
 use crate::limits;
@@ -159,9 +159,13 @@ impl<'a> Parser<'a> {
 
     /// Takes `(type)` if a term follows it. Otherwise it is a column in parentheses.
     fn type_hint(&mut self) -> Option<Type> {
-        // Looking ahead first spares most tuples the cost of a failed attempt.
-        let word = self.peek(1).is_some_and(|next| matches!(next.token, Token::Word | Token::QuotedName));
-        if !(self.sees(0, "(") && word && [")", "<", "."].iter().any(|after| self.sees(2, after))) {
+        // A failed attempt builds an error, which scans the text. Looking ahead keeps a long
+        // list of tuples such as `(null)` from taking quadratic time.
+        let named = self.peek(1).is_some_and(|next| match next.token {
+            Token::Word => !is_reserved(next.text) || self.sees(2, "<"),
+            token => token == Token::QuotedName,
+        });
+        if !(self.sees(0, "(") && named && [")", "<", "."].iter().any(|after| self.sees(2, after))) {
             return None;
         }
         let (at, depth) = (self.at, self.depth);

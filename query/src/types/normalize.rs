@@ -47,7 +47,7 @@ impl Type {
     fn validate_irregular(&self, bytes: &[u8]) -> Result<()> {
         match self {
             Self::Text => {
-                drop(str::from_utf8(bytes).map_err(|error| invalid!("the text is not UTF-8: {error}"))?)
+                str::from_utf8(bytes).map_err(|error| invalid!("the text is not UTF-8: {error}"))?;
             }
             Self::Ascii => require!(bytes.is_ascii(), "type ascii takes only ASCII characters"),
             Self::Duration => drop(duration::Duration::decode(bytes)?),

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
-use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
+use bigdecimal::{BigDecimal, Zero};
 use uuid::Uuid;
 
 use super::duration::Duration;
@@ -110,11 +110,11 @@ pub fn format(ty: &Type, bytes: &[u8]) -> Result<String> {
         Type::Decimal => {
             let (unscaled, scale) =
                 (BigInt::from_signed_bytes_be(&bytes[4..]), i32::from_be_bytes(fixed(&bytes[..4])?));
-            let decimal = BigDecimal::new(unscaled, scale.into());
-            if (0..=40).contains(&scale) {
-                decimal.to_plain_string()
-            } else {
-                decimal.to_scientific_notation()
+            match BigDecimal::new(unscaled, scale.into()) {
+                decimal if (0..=40).contains(&scale) => decimal.to_plain_string(),
+                // Scientific notation would lose the scale of a zero.
+                decimal if decimal.is_zero() => format!("0e{}", -scale),
+                decimal => decimal.to_scientific_notation(),
             }
         }
         Type::Boolean => (bytes != [0]).to_string(),

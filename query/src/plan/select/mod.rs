@@ -10,7 +10,7 @@ use std::sync::Arc;
 use self::projection::Projection;
 pub use self::query::{Query, Rows, SelectOptions};
 use super::restrictions::{Gap, Restrictions};
-use crate::error::{Result, require, unsupported};
+use crate::error::{Result, invalid, require, unsupported};
 use crate::expression::{ColumnSpec, Expr, Needs, Resolver, label};
 use crate::limits;
 use crate::schema::{ColumnKind, Table};
@@ -68,8 +68,11 @@ impl Select {
         let restrictions =
             Restrictions::new(&select.relations, table, resolver).map_err(|gap| match gap {
                 Gap::Error(error) => error,
-                Gap::Filtering(reason) => {
+                Gap::Filtering(reason) if select.allow_filtering => {
                     unsupported!("filtering (ALLOW FILTERING), which this query needs: {reason}")
+                }
+                Gap::Filtering(reason) => {
+                    invalid!("{reason}; that needs ALLOW FILTERING, which Gyre does not support")
                 }
             })?;
         let (ordered, reversed) = order(&select.order_by, table, &restrictions)?;

@@ -74,11 +74,12 @@ impl Sink {
         self.data.capacity() + if let Mode::Sort { bytes, .. } = self.mode { bytes } else { 0 }
     }
 
-    /// Makes room for the rows of a page of this size.
+    /// Makes room for the rows of a page of this size. A result spends more bytes on lengths
+    /// than a page does, and repeats the partition key in each row.
     #[inline]
     pub fn expect(&mut self, page_bytes: usize) {
         if self.data.is_empty() && self.is_stream() {
-            self.data.reserve(page_bytes.min(limits::PAGE_BYTES));
+            self.data.reserve((page_bytes + page_bytes / 2).min(limits::PAGE_BYTES).min(self.max_bytes));
         }
     }
 

@@ -37,7 +37,7 @@ impl Modification {
 
         let mut assigned = Assigned::new();
         let restrictions = match &write.change {
-            Change::InsertJson { .. } => return Err(unsupported!("INSERT JSON")),
+            Change::InsertJson => return Err(unsupported!("INSERT JSON")),
             Change::Insert(columns, values) => insert(columns, values, table, resolver, &mut assigned)?,
             Change::Update(assignments) => {
                 for (target, value) in assignments {
@@ -131,7 +131,7 @@ fn key_restrictions(
 ) -> Result<Restrictions> {
     let restrictions = Restrictions::new(&write.relations, table, resolver).map_err(|gap| match gap {
         Gap::Error(error) => error,
-        Gap::Filtering(reason) => invalid!("a write must name its rows by their key, but {reason}"),
+        Gap::Filtering(reason) => invalid!("a write must name its rows by their key: {reason}"),
     })?;
     require!(restrictions.tokens.is_empty(), "a write must name its partitions by their key, not by token()");
     require!(

@@ -1,0 +1,51 @@
+//! The prepared hot paths allocate their product, and nothing else.
+
+use allocation_counter::measure;
+use gyre_query::{Plan, SelectOptions, Value};
+
+use crate::database::{Database, UNPAGED, select};
+
+const TEXT: Value = Value::Bytes(&[b'x'; 40]);
+const SENSOR: Value = Value::Bytes(b"sensor-0000000017");
+
+/// A partition of 50 rows, each written with one allocation.
+fn series() -> Database {
+    let mut database = Database::new(&[
+        "CREATE TABLE t (k text, at timestamp, a text, b text, c text, d text, e text, PRIMARY KEY (k, at))",
+    ]);
+    let insert =
+        database.prepare("INSERT INTO t (k, at, a, b, c, d, e) VALUES (?, ?, ?, ?, ?, ?, ?)").unwrap();
+    let Plan::Write(write) = &insert.plan else { panic!("not a write") };
+    for at in (0..50i64).map(i64::to_be_bytes) {
+        let values = [SENSOR, Value::Bytes(&at), TEXT, TEXT, TEXT, TEXT, TEXT];
+        let mut mutations = None;
+        let counted = measure(|| mutations = write.mutations(&values, None, &mut database.clock).ok());
+        assert_eq!(counted.count_total, 1);
+        database.apply(&mutations.unwrap());
+    }
+    database
+}
+
+#[test]
+fn a_select_allocates_only_its_result() {
+    let database = series();
+    let at = 30i64.to_be_bytes();
+    let both = [SENSOR, Value::Bytes(&at)];
+    for (clauses, values, rows) in [
+        ("AND at = ?", &both[..], 1),
+        ("LIMIT 20", &both[..1], 20),
+        ("ORDER BY at DESC LIMIT 20", &both[..1], 20),
+        ("AND at < ? ORDER BY at DESC LIMIT 20", &both[..], 20),
+    ] {
+        let prepared = database.prepare(&format!("SELECT * FROM t WHERE k = ? {clauses}")).unwrap();
+        let options = SelectOptions { page_size: Some(5000), ..UNPAGED };
+        let start = || select(&prepared).start(values, &options, &mut { database.clock }).unwrap();
+        let page = database.read(select(&prepared).table(), &start().reads()[0]);
+        let counted = measure(|| {
+            let mut query = start();
+            query.resume([page]).unwrap();
+            assert_eq!(query.finish().count, rows);
+        });
+        assert_eq!(counted.count_total, 1, "{clauses}");
+    }
+}

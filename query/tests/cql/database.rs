@@ -1,0 +1,170 @@
+//! The least server that can run plans: a schema, tables in memory and a clock.
+
+use std::collections::BTreeMap;
+
+use gyre_query::system::{self, ClusterView, NodeView};
+use gyre_query::{
+    Environment, Mutations, Plan, Prepared, Result, Rows, Schema, SchemaEvent, Select, SelectOptions, Table,
+    Value, prepare,
+};
+use gyre_ring::{HostId, Token};
+use gyre_storage::{MemoryTable, Page, Read, TableId, Timestamp};
+
+pub const UNPAGED: SelectOptions = SelectOptions { page_size: None, paging_state: None, max_bytes: 1 << 24 };
+
+/// Stands still, in microseconds.
+#[derive(Clone, Copy)]
+pub struct Clock(pub i64);
+
+impl Environment for Clock {
+    fn now_micros(&mut self) -> i64 {
+        self.0
+    }
+
+    fn stamp(&mut self, _: &[Token]) -> Timestamp {
+        Timestamp(self.0)
+    }
+
+    fn random(&mut self) -> u128 {
+        self.0 as u128
+    }
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Done,
+    Rows(Rows),
+    Schema(Option<SchemaEvent>),
+}
+
+pub struct Database {
+    pub schema: Schema,
+    pub clock: Clock,
+    /// A replica may end a page anywhere. Ours do so after this many rows.
+    pub replica_rows: u32,
+    keyspace: String,
+    tables: BTreeMap<TableId, MemoryTable>,
+}
+
+impl Database {
+    /// Starts at 2024-01-01 in the keyspace `ks`, and runs `statements`.
+    pub fn new(statements: &[&str]) -> Self {
+        let mut database = Self {
+            schema: Schema::default(),
+            clock: Clock(1_704_067_200_000_000),
+            replica_rows: u32::MAX,
+            keyspace: "ks".into(),
+            tables: BTreeMap::new(),
+        };
+        for cql in ["CREATE KEYSPACE ks"].iter().chain(statements) {
+            database.run(cql).unwrap();
+        }
+        database
+    }
+
+    pub fn prepare(&self, cql: &str) -> Result<Prepared> {
+        prepare(cql, Some(&self.keyspace), &self.schema)
+    }
+
+    pub fn run(&mut self, cql: &str) -> Result<Outcome> {
+        self.execute(&self.prepare(cql)?, &[])
+    }
+
+    pub fn execute(&mut self, prepared: &Prepared, values: &[Value]) -> Result<Outcome> {
+        self.clock.0 += 1;
+        match &prepared.plan {
+            Plan::Select(select) => return self.page(select, values, &UNPAGED).map(Outcome::Rows),
+            Plan::Schema(statement) => {
+                let change = statement.evaluate(&self.schema, &["datacenter1", "west"], 0)?;
+                let event = change.as_ref().and_then(|change| change.event(&self.schema));
+                change.inspect(|change| self.schema.apply(change));
+                return Ok(Outcome::Schema(event));
+            }
+            Plan::Write(write) => {
+                let mutations = write.mutations(values, None, &mut self.clock)?;
+                self.apply(&mutations);
+            }
+            Plan::Use(keyspace) => self.keyspace.clone_from(keyspace),
+        }
+        Ok(Outcome::Done)
+    }
+
+    pub fn apply(&mut self, mutations: &Mutations) {
+        for (table, mutation) in mutations {
+            self.tables.entry(table.storage).or_default().apply(mutation);
+        }
+    }
+
+    pub fn read(&self, table: &Table, read: &Read) -> Page {
+        let read = Read { rows: read.rows.min(self.replica_rows), ..read.clone() };
+        if table.is_system() {
+            return system::read(table, &read, &self.schema, &cluster());
+        }
+        self.tables.get(&read.table).map(|table| table.read(&read)).unwrap_or_default()
+    }
+
+    pub fn page(&self, select: &Select, values: &[Value], options: &SelectOptions) -> Result<Rows> {
+        let mut query = select.start(values, options, &mut { self.clock })?;
+        while !query.reads().is_empty() {
+            let pages: Vec<_> = query.reads().iter().map(|read| self.read(query.table(), read)).collect();
+            query.resume(pages)?;
+        }
+        Ok(query.finish())
+    }
+
+    /// Every page of a result, joined.
+    pub fn paged(&self, select: &Select, values: &[Value], page_size: Option<u32>) -> Result<Rows> {
+        let mut all = Rows::default();
+        loop {
+            let options = SelectOptions { page_size, paging_state: all.paging_state.as_deref(), ..UNPAGED };
+            let page = self.page(select, values, &options)?;
+            assert!(page_size.is_none_or(|size| page.count <= size as usize), "a page is too long");
+            assert!(page.count > 0 || page.paging_state.is_none(), "only the last page may be empty");
+            all.count += page.count;
+            all.data.extend(page.data);
+            all.paging_state = page.paging_state;
+            if all.paging_state.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Checks that neither the client's page size nor the replica's changes a result.
+    pub fn check_paging(&mut self, select: &Select, values: &[Value], whole: &Rows) {
+        for replica_rows in [1, 2, u32::MAX] {
+            self.replica_rows = replica_rows;
+            for page_size in [Some(1), Some(2), Some(3), Some(100), None] {
+                match self.paged(select, values, page_size) {
+                    Ok(rows) => assert_eq!(rows, *whole, "pages of {page_size:?}, from {replica_rows}"),
+                    Err(error) => assert!(
+                        page_size.is_some() && error.to_string().starts_with("ORDER BY over several"),
+                        "{error}"
+                    ),
+                }
+            }
+        }
+    }
+}
+
+pub fn select(prepared: &Prepared) -> &Select {
+    let Plan::Select(select) = &prepared.plan else { panic!("not a SELECT") };
+    select
+}
+
+fn cluster() -> ClusterView {
+    let node = |number: u8, datacenter: &str| NodeView {
+        host_id: HostId(number.into()),
+        address: [127, 0, 0, number].into(),
+        cql_port: 9042,
+        link_port: 9070,
+        datacenter: datacenter.into(),
+        rack: "rack1".into(),
+        tokens: vec![Token(-i64::from(number)), Token(number.into())],
+    };
+    ClusterView {
+        cluster_name: "test".into(),
+        schema_version: 9,
+        local: node(1, "datacenter1"),
+        peers: vec![node(2, "datacenter1"), node(3, "west")],
+    }
+}
