@@ -23,8 +23,8 @@ static SCRIPTS: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
         .collect()
 });
 
-const SCRAPS: &str = "( ) [ ] { } , ; . .. : ? :x ' \" $$ /* -- - * < > = é \0 0 -1 1e 0x 1d null NaN () (int) \
-                      99999999999999999999 token count IN AND set frozen<";
+const SCRAPS: &str = "( ) [ ] { } , ; . .. : ? :x ' \" $$ /* -- - * < > = é \0 0 -1 1e 0x 1d null NaN \
+                      () (int) 99999999999999999999 token count IN AND set frozen<";
 
 fn words(cql: &str) -> Vec<&str> {
     cql.split_inclusive(|c: char| !c.is_alphanumeric()).collect()
@@ -75,8 +75,11 @@ proptest! {
         cut in 0..5usize,
     ) {
         let bad = damaged(good, at, &patch, cut);
-        let mut database = Database::new(&[&format!("CREATE TABLE t (k {ty}, n int, c {ty}, v {ty}, PRIMARY KEY ((k, n), c))")]);
-        let mut run = |cql, markers| database.execute(&database.prepare(cql).unwrap(), &vec![Value::Bytes(&bad); markers]);
+        let table = format!("CREATE TABLE t (k {ty}, n int, c {ty}, v {ty}, PRIMARY KEY ((k, n), c))");
+        let mut database = Database::new(&[&table]);
+        let mut run = |cql, markers| {
+            database.execute(&database.prepare(cql).unwrap(), &vec![Value::Bytes(&bad); markers])
+        };
         let written = run("INSERT INTO t (k, n, c, v) VALUES (?, 0, ?, ?)", 3);
         prop_assert_eq!(written.is_ok(), to_text(&ty, &bad).is_ok());
         prop_assert_eq!(written.is_ok(), to_json(&ty, Some(&bad)).is_ok());
@@ -88,7 +91,10 @@ proptest! {
             _ => prop_assert!(written.is_err()),
         }
         // These markers take a list and a tuple, which the bytes are only by chance.
-        for cql in ["SELECT * FROM t WHERE k IN ? AND n = 0 AND (c) > ?", "DELETE FROM t WHERE k = ? AND n = 0 AND (c) IN ?"] {
+        for cql in [
+            "SELECT * FROM t WHERE k IN ? AND n = 0 AND (c) > ?",
+            "DELETE FROM t WHERE k = ? AND n = 0 AND (c) IN ?",
+        ] {
             prop_assert!(matches!(run(cql, 2), Ok(_) | Err(Error::Invalid(_))));
         }
     }
@@ -99,7 +105,9 @@ proptest! {
         edits in prop::collection::vec((any::<Index>(), "[-+0-9:.eTZé' ]{0,3}", 0..3usize), 16),
     ) {
         for (at, patch, cut) in edits {
-            let garble = |text: String| String::from_utf8_lossy(&damaged(text.into(), at, patch.as_bytes(), cut)).into_owned();
+            let garble = |text: String| {
+                String::from_utf8_lossy(&damaged(text.into(), at, patch.as_bytes(), cut)).into_owned()
+            };
             let text = from_text(&ty, &garble(to_text(&ty, &good).unwrap())).ok();
             let json = garble(to_json(&ty, Some(&good)).unwrap().to_string()).parse().ok();
             for value in text.into_iter().chain(json.and_then(|json| from_json(&ty, &json).ok()?)) {
@@ -131,10 +139,13 @@ proptest! {
         let key = KeyRef { token: token.map_or(Token::of(&key), Token), bytes: &key };
         let state = (1u8, part, returned, Some(Position::new(key, &clustering)));
         let mut state = bincode::encode_to_vec(state, bincode::config::standard()).unwrap();
-        let page = |state: &[u8]| database.page(select, &[], &SelectOptions { paging_state: Some(state), ..UNPAGED });
+        let page = |state: &[u8]| {
+            database.page(select, &[], &SelectOptions { paging_state: Some(state), ..UNPAGED })
+        };
         prop_assert!(matches!(page(&state), Err(Error::Protocol(_))));
 
-        state.extend((xxhash_rust::xxh3::xxh3_64_with_seed(&state, select.table().id as u64) as u32).to_be_bytes());
+        let checksum = xxhash_rust::xxh3::xxh3_64_with_seed(&state, select.table().id as u64) as u32;
+        state.extend(checksum.to_be_bytes());
         let whole = database.page(select, &[], &UNPAGED).unwrap();
         let mut allowed = whole.data.chunks(16);
         prop_assert!(page(&state).unwrap().data.chunks(16).all(|row| allowed.any(|other| other == row)));

@@ -29,7 +29,8 @@ fn an_automatic_keyspace_follows_the_cluster_until_it_is_told_otherwise() {
 
     database.run("ALTER KEYSPACE ks WITH durable_writes = false").unwrap();
     assert!(keyspace(&database).automatic);
-    database.run("ALTER KEYSPACE ks WITH replication = {'class': 'NetworkTopologyStrategy', 'datacenter1': 2, 'west': 3}").unwrap();
+    let same = "{'class': 'NetworkTopologyStrategy', 'datacenter1': 2, 'west': 3}";
+    database.run(&format!("ALTER KEYSPACE ks WITH replication = {same}")).unwrap();
     assert!(!keyspace(&database).automatic);
 }
 

@@ -84,7 +84,8 @@ proptest! {
             expected.retain(|row| !deleted.passes(row));
         }
         expected.retain(|row| wanted.passes(row));
-        expected.sort_by_key(|row| [0, 1, 2].map(|at| if descending[at] == reversed { row[at] } else { -row[at] }));
+        let signs = descending.map(|descending| if descending == reversed { 1 } else { -1 });
+        expected.sort_by_key(|row| [0, 1, 2].map(|at| signs[at] * row[at]));
         expected.truncate(limit);
 
         let order = direction(descending[0] != reversed);

@@ -177,7 +177,8 @@ proptest! {
         // A second column shows that the first one's encoding ends where it should.
         let order = if descending { "DESC" } else { "ASC" };
         let mut database = Database::new(&[&format!(
-            "CREATE TABLE t (k int, c {ty}, n int, PRIMARY KEY (k, c, n)) WITH CLUSTERING ORDER BY (c {order}, n ASC)"
+            "CREATE TABLE t (k int, c {ty}, n int, PRIMARY KEY (k, c, n))
+             WITH CLUSTERING ORDER BY (c {order}, n ASC)"
         )]);
         let insert = database.prepare("INSERT INTO t (k, c, n) VALUES (0, ?, ?)").unwrap();
         let mut expected: Vec<_> = values.iter().zip((0i32..).map(i32::to_be_bytes)).collect();
@@ -204,7 +205,13 @@ proptest! {
     }
 
     #[test]
-    fn durations_read_back(months in 0..=i32::MAX, days in 0..=i32::MAX, nanos in 0..=i64::MAX, shift in 0..63, sign in "-?") {
+    fn durations_read_back(
+        months in 0..=i32::MAX,
+        days in 0..=i32::MAX,
+        nanos in 0..=i64::MAX,
+        shift in 0..63,
+        sign in "-?",
+    ) {
         let text = format!("{sign}{}mo{}d{}ns", months >> (shift / 2), days >> (shift % 31), nanos >> shift);
         check_round_trips(&Type::Duration, &from_text(&Type::Duration, &text).unwrap());
     }

@@ -119,7 +119,8 @@ impl Select {
         } else if self.ordered > 0 && matches!(&parts, Parts::Partitions { keys, .. } if keys.len() > 1) {
             require!(
                 page_size.is_none_or(|size| limit <= size.into()),
-                "ORDER BY over several partitions cannot be paged; turn paging off, or add a LIMIT within the page size"
+                "ORDER BY over several partitions cannot be paged; turn paging off, or add a LIMIT \
+                 within the page size"
             );
             Mode::Sort { limit, rows: Vec::new(), bytes: 0 }
         } else {
