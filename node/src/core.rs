@@ -1,0 +1,162 @@
+//! What one thread has for itself. A connection and its requests stay on one core.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use gyre_ring::NodeIndex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+
+use crate::cluster::{self, ClusterId, Epoch, View};
+use crate::error::RequestError;
+use crate::front::{Clients, Statements};
+use crate::host::Stream;
+use crate::link::{self, Calls, Lane, Link, Links};
+use crate::memory::Memory;
+use crate::node::{Node, Phase};
+use crate::replica::Commits;
+
+pub(crate) struct Core {
+    pub node: Arc<Node>,
+    pub memory: Rc<Memory>,
+    pub calls: Calls,
+    pub links: Links,
+    pub commits: Commits,
+    pub statements: Statements,
+    pub clients: Clients,
+    /// About the largest page that a peer has sent lately.
+    pub page_hint: Cell<usize>,
+    routes: RefCell<Rc<Routes>>,
+}
+
+/// A core's copy of the node's state, so that a request takes no lock to be routed.
+pub(crate) struct Routes {
+    version: u64,
+    pub view: Arc<View>,
+    pub phase: Phase,
+    /// By [`NodeIndex`].
+    up: Vec<bool>,
+    links: Vec<RefCell<Option<Rc<Link>>>>,
+}
+
+impl Routes {
+    fn of(node: &Node) -> Rc<Self> {
+        let (version, view) = (node.version(), node.view());
+        let up: Vec<_> = view.metadata.members.keys().map(|&id| node.is_up(id)).collect();
+        let links = up.iter().map(|_| RefCell::new(None)).collect();
+        Rc::new(Self { version, view, phase: node.phase(), up, links })
+    }
+
+    #[inline]
+    pub fn is_up(&self, node: NodeIndex) -> bool {
+        self.up[node.get()]
+    }
+
+    /// The data link to another node.
+    #[inline]
+    pub fn link(&self, core: &Rc<Core>, to: NodeIndex) -> Rc<Link> {
+        let mut link = self.links[to.get()].borrow_mut();
+        link.take_if(|link| link.is_closed());
+        link.get_or_insert_with(|| core.link(self.view.member(to).peer(), Lane::Data)).clone()
+    }
+}
+
+impl Core {
+    #[inline]
+    pub fn routes(&self) -> Rc<Routes> {
+        let mut routes = self.routes.borrow_mut();
+        if routes.version != self.node.version() {
+            *routes = Routes::of(&self.node);
+        }
+        routes.clone()
+    }
+
+    #[inline]
+    pub fn position(&self) -> (ClusterId, Epoch) {
+        let metadata = &self.routes().view.metadata;
+        (metadata.cluster, metadata.epoch)
+    }
+}
+
+type Job = Box<dyn FnOnce(&Rc<Core>) + Send>;
+
+/// Gives work to a core, from any thread.
+#[derive(Clone)]
+pub struct CoreHandle(mpsc::UnboundedSender<Job>);
+
+/// A core that does not run yet.
+pub struct Mailbox {
+    index: usize,
+    jobs: mpsc::UnboundedReceiver<Job>,
+}
+
+impl CoreHandle {
+    pub(crate) fn post(&self, job: impl FnOnce(&Rc<Core>) + Send + 'static) {
+        // A core that has stopped has no use for it.
+        let _ = self.0.send(Box::new(job));
+    }
+
+    /// Runs a task on the core, to its end even if nobody waits for it any more.
+    pub(crate) async fn run<T, F>(&self, task: impl FnOnce(Rc<Core>) -> F + Send + 'static) -> Result<T, RequestError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, RequestError>> + 'static,
+    {
+        let (sender, result) = oneshot::channel();
+        self.post(move |core| {
+            let task = task(core.clone());
+            spawn_local(async move { drop(sender.send(task.await)) });
+        });
+        // It may have been dropped half way.
+        result.await.unwrap_or(Err(RequestError::Undecided))
+    }
+
+    /// Serves a connection from another node. `open` is called on the core.
+    pub fn accept_link(&self, open: impl FnOnce() -> Option<Stream> + Send + 'static) {
+        self.post(|core| drop(open().map(|stream| spawn_local(link::serve(core.clone(), stream)))));
+    }
+
+    /// Serves a connection from a driver. `open` is called on the core.
+    pub fn accept_client(&self, open: impl FnOnce() -> Option<Stream> + Send + 'static) {
+        self.post(|core| drop(open().map(|stream| spawn_local(crate::front::serve_cql(core.clone(), stream)))));
+    }
+}
+
+impl Mailbox {
+    pub(crate) fn new(index: usize) -> (CoreHandle, Self) {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        (CoreHandle(sender), Self { index, jobs })
+    }
+
+    /// Runs the core in a [`tokio::task::LocalSet`], until that is dropped.
+    pub async fn serve(mut self, node: Arc<Node>) {
+        let core = Rc::new(Core {
+            memory: Memory::new(node.pool.clone()),
+            calls: Calls::default(),
+            links: Links::default(),
+            commits: Commits::default(),
+            statements: Statements::new(node.budget.statements / 2 / node.cores.len()),
+            clients: Clients::default(),
+            page_hint: Cell::new(0),
+            routes: RefCell::new(Routes::of(&node)),
+            node,
+        });
+        core.spawn(async |core| core.calls.keep_time().await);
+        core.spawn(async |core| core.commit_writes().await);
+        if self.index == 0 {
+            core.spawn(async |core| core.node.flush_when_due().await);
+            core.spawn(async |core| core.node.compact_when_due().await);
+            core.spawn(async |core| core.node.end(cluster::take_part(&core).await));
+        }
+        while let Some(job) = self.jobs.recv().await {
+            job(&core);
+        }
+    }
+}
+
+impl Core {
+    pub fn spawn<F: Future<Output = ()> + 'static>(self: &Rc<Self>, task: impl FnOnce(Rc<Core>) -> F) {
+        spawn_local(task(self.clone()));
+    }
+}

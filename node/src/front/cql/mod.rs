@@ -1,0 +1,243 @@
+//! Version 4 of Cassandra's native protocol.
+//!
+//! One task serves a connection, and all its requests run inside that task. It reads the next
+//! request only while there is memory for it and the client is taking its answers, so a busy node
+//! pushes back through the socket.
+
+mod events;
+mod frame;
+mod request;
+mod response;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub(crate) use events::{ClientEvent, Clients};
+use frame::{Compression, HEADER, Header, Reader};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use request::{Batch, Parameters, Source};
+use response::Response;
+pub(super) use response::describe_columns;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::statements::Statement;
+use crate::core::Core;
+use crate::error::RequestError;
+use crate::front::execute::Outcome;
+use crate::host::Stream;
+use crate::memory::Lease;
+use crate::wire::{Inbox, Outbox, PATIENCE};
+
+const MOST_IN_FLIGHT: usize = 4096;
+/// What a request takes besides its body, and how many copies of the body there may be at once.
+const REQUEST_OVERHEAD: usize = 2 << 10;
+const COPIES: usize = 3;
+/// A dismissed connection is closed at its first pause of this length.
+const PAUSE: Duration = Duration::from_millis(100);
+
+struct Connection {
+    core: Rc<Core>,
+    outbox: Rc<Outbox>,
+    started: Cell<bool>,
+    compression: Cell<Option<Compression>>,
+    keyspace: RefCell<Option<String>>,
+    topics: Cell<[bool; 3]>,
+    dismissed: Notify,
+}
+
+struct Frame {
+    header: Header,
+    body: Vec<u8>,
+    lease: Lease,
+}
+
+pub(crate) async fn serve(core: Rc<Core>, stream: Stream) {
+    let connection = Rc::new(Connection {
+        outbox: Outbox::new(&core.memory),
+        core,
+        started: Cell::new(false),
+        compression: Cell::new(None),
+        keyspace: RefCell::new(None),
+        topics: Cell::default(),
+        dismissed: Notify::new(),
+    });
+    connection.core.clients.add(&connection);
+    let requests = async {
+        connection.converse(Inbox::new(stream.reader)).await;
+        connection.outbox.finish();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        () = requests => {}
+        _ = connection.outbox.send_to(stream.writer) => {}
+    }
+}
+
+impl Connection {
+    async fn converse(&self, inbox: Inbox) {
+        let mut running = FuturesUnordered::new();
+        let frames = futures_util::stream::unfold(inbox, async |mut inbox| Some((self.receive(&mut inbox).await?, inbox)));
+        let (mut frames, mut dismissal) = (std::pin::pin!(frames), std::pin::pin!(self.dismissed.notified()));
+        let mut dismissed = false;
+        loop {
+            tokio::select! {
+                biased;
+                Some(()) = running.next() => {}
+                frame = frames.next(), if running.len() < MOST_IN_FLIGHT => match frame {
+                    Some(frame) => running.push(self.answer(frame)),
+                    None => break,
+                },
+                () = &mut dismissal, if !dismissed => dismissed = true,
+                () = async { Box::pin(tokio::time::sleep(PAUSE)).await }, if dismissed && running.is_empty() => break,
+            }
+        }
+        while running.next().await.is_some() {}
+    }
+
+    /// The next frame. `None` if there is to be no more.
+    #[inline]
+    async fn receive(&self, inbox: &mut Inbox) -> Option<Frame> {
+        loop {
+            self.outbox.room().await;
+            // Older versions have a shorter header, so the first byte is judged alone.
+            inbox.fill(1).await.ok()?;
+            let version = inbox.bytes()[0];
+            if version != frame::VERSION {
+                // Drivers look for these very words before they try a lower version.
+                let message = format!("Invalid or unsupported protocol version ({version}); supported versions are (4/v4)");
+                self.respond(0, &Response::Error(RequestError::protocol(message), false));
+                return None;
+            }
+            inbox.fill(HEADER).await.ok()?;
+            let header = Header::parse(inbox.take(HEADER).try_into().expect("it was filled"));
+            if let Err(error) = self.check_size(header.length) {
+                self.respond(header.stream, &Response::Error(error, false));
+                Box::pin(timeout(PATIENCE, inbox.skip(header.length))).await.ok()?.ok()?;
+                continue;
+            }
+            let lease = self.core.memory.admit(REQUEST_OVERHEAD + COPIES * header.length).await;
+            if inbox.bytes().len() < header.length {
+                Box::pin(timeout(PATIENCE, inbox.fill(header.length))).await.ok()?.ok()?;
+            }
+            return Some(Frame { header, body: inbox.take(header.length).to_vec(), lease });
+        }
+    }
+
+    #[inline]
+    fn check_size(&self, bytes: usize) -> Result<(), RequestError> {
+        match self.core.node.budget.request_limit() {
+            limit if bytes <= limit => Ok(()),
+            limit => Err(RequestError::invalid(format!(
+                "the request takes {bytes} bytes, and this node takes at most {limit}; nothing was written"
+            ))),
+        }
+    }
+
+    #[inline]
+    fn respond(&self, stream: i16, response: &Response) {
+        self.outbox.push(|out| frame::write(out, stream, self.compression.get(), |out| response.write(out)));
+    }
+
+    async fn answer(&self, mut frame: Frame) {
+        let is_batch = frame.header.opcode == request::BATCH;
+        let response = self.process(&mut frame).await.unwrap_or_else(|error| Response::Error(error, is_batch));
+        self.respond(frame.header.stream, &response);
+    }
+
+    #[inline]
+    async fn process(&self, Frame { header, body, lease }: &mut Frame) -> Result<Response, RequestError> {
+        if header.flags & frame::COMPRESSED != 0 && !body.is_empty() {
+            let compression = self.compression.get();
+            let compression = compression.ok_or_else(|| RequestError::protocol("STARTUP named no compression"))?;
+            let len = compression.expanded_len(body)?;
+            self.check_size(len)?;
+            lease.reserve(REQUEST_OVERHEAD + COPIES * len).await?;
+            *body = compression.expand(body, len)?;
+        }
+        let mut reader = Reader(body);
+        if header.flags & frame::CUSTOM_PAYLOAD != 0 {
+            reader.skip_payload()?;
+        }
+        match header.opcode {
+            request::EXECUTE | request::QUERY if self.started.get() => {
+                let statement = self.statement(reader.source(header.opcode == request::EXECUTE)?)?;
+                let Parameters { mut values, names, options } = reader.parameters()?;
+                if !names.is_empty() {
+                    let named: Vec<_> = names.into_iter().zip(values).collect();
+                    values = statement.prepared.order_named_values(&named)?.into();
+                }
+                let outcome = self.core.execute(&statement.prepared, &values, options, lease).await?;
+                if let Outcome::Keyspace(name) = &outcome {
+                    self.keyspace.replace(Some(name.clone()));
+                }
+                Ok(Response::Result(outcome, statement))
+            }
+            request::BATCH if self.started.get() => Box::pin(self.batch(reader.batch()?, lease)).await,
+            opcode => self.manage(opcode, reader),
+        }
+    }
+
+    #[inline]
+    fn statement(&self, source: Source) -> Result<Rc<Statement>, RequestError> {
+        let view = &self.core.routes().view;
+        match source {
+            Source::Prepared(id) => self.core.statement(id, view),
+            Source::Text(text) => Statement::new(text, self.keyspace.borrow().as_deref(), view).map(Rc::new),
+        }
+    }
+
+    async fn batch(&self, batch: Batch<'_>, lease: &mut Lease) -> Result<Response, RequestError> {
+        let mut by_text: BTreeMap<&str, Rc<Statement>> = BTreeMap::new();
+        let mut statements = Vec::with_capacity(batch.statements.len());
+        for &(source, _) in &batch.statements {
+            statements.push(match source {
+                Source::Text(text) if by_text.contains_key(text) => by_text[text].clone(),
+                Source::Text(text) => {
+                    let statement = self.statement(source)?;
+                    lease.reserve(lease.bytes() + statement.prepared.heap_size).await?;
+                    by_text.entry(text).or_insert(statement).clone()
+                }
+                Source::Prepared(_) => self.statement(source)?,
+            });
+        }
+        let bound = statements.iter().zip(&batch.statements);
+        let bound: Vec<_> = bound.map(|(statement, (_, values))| (&statement.prepared, &values[..])).collect();
+        let (kind, options) = (batch.kind, batch.options);
+        self.core.mutate(options.level, lease, |moment| gyre_query::batch(kind, &bound, options.timestamp, moment)).await?;
+        Ok(Response::Void)
+    }
+
+    /// The requests that touch no data.
+    fn manage(&self, opcode: u8, mut reader: Reader) -> Result<Response, RequestError> {
+        match (opcode, self.started.get()) {
+            (request::OPTIONS, _) => Ok(Response::Supported),
+            (request::STARTUP, false) => {
+                let options = reader.string_map()?;
+                let compression = options.iter().find(|(name, value)| *name == "COMPRESSION" && !value.is_empty());
+                self.compression.set(compression.map(|(_, name)| Compression::named(name)).transpose()?);
+                self.started.set(true);
+                Ok(Response::Ready)
+            }
+            (_, false) => Err(RequestError::protocol("a connection begins with STARTUP or OPTIONS")),
+            (request::PREPARE, true) => {
+                let (id, statement) = self.core.prepare(reader.long_string()?, self.keyspace.borrow().as_deref())?;
+                Ok(Response::Prepared(id, statement))
+            }
+            (request::REGISTER, true) => {
+                let mut topics = self.topics.get();
+                for name in reader.string_list()? {
+                    let topic = events::TOPICS.iter().position(|topic| *topic == name);
+                    topics[topic.ok_or_else(|| RequestError::protocol("REGISTER names an unknown event"))?] = true;
+                }
+                self.topics.set(topics);
+                Ok(Response::Ready)
+            }
+            _ => Err(RequestError::protocol(format!("opcode {opcode:#04x} is no request at this point"))),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads the bodies of requests. What it returns borrows from them.
+
+use gyre_query::{BatchKind, Value};
+use gyre_ring::Consistency;
+use gyre_storage::Timestamp;
+use smallvec::SmallVec;
+
+use super::frame::Reader;
+use crate::error::RequestError;
+use crate::front::execute::Options;
+
+pub(super) const STARTUP: u8 = 0x01;
+pub(super) const OPTIONS: u8 = 0x05;
+pub(super) const QUERY: u8 = 0x07;
+pub(super) const PREPARE: u8 = 0x09;
+pub(super) const EXECUTE: u8 = 0x0A;
+pub(super) const REGISTER: u8 = 0x0B;
+pub(super) const BATCH: u8 = 0x0D;
+
+const VALUES: u8 = 0x01;
+const PAGE_SIZE: u8 = 0x04;
+const PAGING_STATE: u8 = 0x08;
+const SERIAL_LEVEL: u8 = 0x10;
+const TIMESTAMP: u8 = 0x20;
+const NAMES: u8 = 0x40;
+
+type Result<T> = std::result::Result<T, RequestError>;
+pub(super) type Values<'a> = SmallVec<[Value<'a>; 8]>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Text(&'a str),
+    Prepared(u128),
+}
+
+/// What follows the statement in QUERY and EXECUTE.
+pub(super) struct Parameters<'a> {
+    pub values: Values<'a>,
+    /// One for each value, if they were sent by name.
+    pub names: Vec<&'a str>,
+    pub options: Options<'a>,
+}
+
+pub(super) struct Batch<'a> {
+    pub kind: BatchKind,
+    pub statements: Vec<(Source<'a>, Values<'a>)>,
+    pub options: Options<'a>,
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub(super) fn source(&mut self, prepared: bool) -> Result<Source<'a>> {
+        if !prepared {
+            return self.long_string().map(Source::Text);
+        }
+        let id = self.short_bytes()?.try_into();
+        let id = id.map_err(|_| RequestError::protocol("a prepared statement's id has 16 bytes"))?;
+        Ok(Source::Prepared(u128::from_be_bytes(id)))
+    }
+
+    #[inline]
+    pub(super) fn parameters(&mut self) -> Result<Parameters<'a>> {
+        let (level, flags) = (self.level()?, self.u8()?);
+        let (mut values, mut names) = (Values::new(), Vec::new());
+        for _ in 0..if flags & VALUES != 0 { self.u16()? } else { 0 } {
+            if flags & NAMES != 0 {
+                names.push(self.string()?);
+            }
+            values.push(self.value()?);
+        }
+        Ok(Parameters { values, names, options: self.options(level, flags)? })
+    }
+
+    pub(super) fn batch(&mut self) -> Result<Batch<'a>> {
+        let kinds = [BatchKind::Logged, BatchKind::Unlogged, BatchKind::Counter];
+        let kind = *kinds.get(usize::from(self.u8()?)).ok_or(RequestError::protocol("no batch has that type"))?;
+        let mut statements = Vec::new();
+        for _ in 0..self.u16()? {
+            let prepared = self.u8()? != 0;
+            let source = self.source(prepared)?;
+            statements.push((source, (0..self.u16()?).map(|_| self.value()).collect::<Result<_>>()?));
+        }
+        let (level, flags) = (self.level()?, self.u8()?);
+        Ok(Batch { kind, statements, options: self.options(level, flags & (SERIAL_LEVEL | TIMESTAMP))? })
+    }
+
+    #[inline]
+    fn options(&mut self, level: Consistency, flags: u8) -> Result<Options<'a>> {
+        let mut options = Options { level, page_size: None, paging_state: None, timestamp: None };
+        if flags & PAGE_SIZE != 0 {
+            options.page_size = u32::try_from(self.u32()? as i32).ok();
+        }
+        if flags & PAGING_STATE != 0
+            && let Value::Bytes(state) = self.value()?
+        {
+            options.paging_state = Some(state);
+        }
+        if flags & SERIAL_LEVEL != 0 {
+            self.level()?;
+        }
+        if flags & TIMESTAMP != 0 {
+            options.timestamp = Some(Timestamp(i64::from_be_bytes(self.array()?)));
+        }
+        Ok(options)
+    }
+
+    #[inline]
+    fn level(&mut self) -> Result<Consistency> {
+        let code = self.u16()?;
+        Consistency::from_code(code).ok_or_else(|| RequestError::protocol(format!("no consistency level has the code {code}")))
+    }
+
+    pub(super) fn string_list(&mut self) -> Result<Vec<&'a str>> {
+        (0..self.u16()?).map(|_| self.string()).collect()
+    }
+
+    pub(super) fn string_map(&mut self) -> Result<Vec<(&'a str, &'a str)>> {
+        (0..self.u16()?).map(|_| Ok((self.string()?, self.string()?))).collect()
+    }
+
+    /// A custom payload is for a server's plug-ins, and Gyre has none.
+    pub(super) fn skip_payload(&mut self) -> Result<()> {
+        (0..self.u16()?).try_for_each(|_| self.short_bytes().and_then(|_| self.value()).map(drop))
+    }
+}

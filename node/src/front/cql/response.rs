@@ -1,0 +1,177 @@
+//! Writes the bodies of responses.
+
+use std::rc::Rc;
+
+use gyre_query::{ColumnSpec, Error, Rows, SchemaEvent, system};
+use gyre_ring::{Consistency, Shortfall};
+
+use super::frame::{Compression, Put, WARNINGS};
+use crate::error::{RequestError, Unfinished};
+use crate::front::execute::Outcome;
+use crate::front::statements::Statement;
+
+const ERROR: u8 = 0x00;
+const READY: u8 = 0x02;
+const SUPPORTED: u8 = 0x06;
+const RESULT: u8 = 0x08;
+pub(super) const EVENT: u8 = 0x0C;
+
+const VOID: i32 = 1;
+const ROWS: i32 = 2;
+const SET_KEYSPACE: i32 = 3;
+const PREPARED: i32 = 4;
+const SCHEMA_CHANGE: i32 = 5;
+
+const ONE_TABLE: i32 = 0x01;
+const MORE_PAGES: i32 = 0x02;
+const NO_METADATA: i32 = 0x04;
+
+pub(super) enum Response {
+    Ready,
+    Supported,
+    Void,
+    Prepared(u128, Rc<Statement>),
+    Result(Outcome, Rc<Statement>),
+    /// The flag tells whether it answers a BATCH.
+    Error(RequestError, bool),
+}
+
+impl Response {
+    /// Returns the opcode and the frame's flags.
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) -> (u8, u8) {
+        match self {
+            Self::Void | Self::Result(Outcome::Done, _) => out.put_i32(VOID),
+            Self::Result(Outcome::Rows(rows), statement) => write_rows(out, rows, statement),
+            Self::Result(Outcome::Keyspace(name), _) => {
+                out.put_i32(SET_KEYSPACE);
+                out.put_string(name);
+            }
+            Self::Result(Outcome::Schema(outcome), _) => {
+                outcome.warning.iter().for_each(|warning| out.put_strings(&[warning]));
+                out.put_i32(if outcome.event.is_some() { SCHEMA_CHANGE } else { VOID });
+                outcome.event.iter().for_each(|event| write_schema_event(out, event));
+                return (RESULT, if outcome.warning.is_some() { WARNINGS } else { 0 });
+            }
+            Self::Prepared(id, statement) => write_prepared(out, *id, statement),
+            Self::Ready => return (READY, 0),
+            Self::Supported => {
+                let options: [(_, &[_]); 3] = [
+                    ("CQL_VERSION", &[system::CQL_VERSION]),
+                    ("COMPRESSION", &Compression::NAMES),
+                    ("PROTOCOL_VERSIONS", &["4/v4"]),
+                ];
+                out.put_u16(options.len() as u16);
+                for (name, values) in options {
+                    out.put_string(name);
+                    out.put_strings(values);
+                }
+                return (SUPPORTED, 0);
+            }
+            Self::Error(error, batch) => {
+                write_error(out, error, *batch);
+                return (ERROR, 0);
+            }
+        }
+        (RESULT, 0)
+    }
+}
+
+/// The columns go with every page, even if the client says that it knows them: in version 4 nothing
+/// else would tell it that a table has been altered (CASSANDRA-10786).
+#[inline]
+fn write_rows(out: &mut Vec<u8>, rows: &Rows, statement: &Statement) {
+    out.reserve(statement.columns.len() + rows.data.len() + 16);
+    out.put_i32(ROWS);
+    out.put_i32(ONE_TABLE | if rows.paging_state.is_some() { MORE_PAGES } else { 0 });
+    out.put_i32(statement.prepared.columns.len() as i32);
+    if let Some(state) = &rows.paging_state {
+        out.put_i32(state.len() as i32);
+        out.extend(state);
+    }
+    out.extend_from_slice(&statement.columns);
+    out.put_i32(rows.count as i32);
+    out.extend_from_slice(&rows.data);
+}
+
+/// Describes the columns of one table.
+pub(in crate::front) fn describe_columns(columns: &[ColumnSpec]) -> Vec<u8> {
+    let mut out = Vec::new();
+    columns.first().iter().for_each(|first| write_table(&mut out, first));
+    columns.iter().for_each(|column| write_column(&mut out, column));
+    out
+}
+
+fn write_table(out: &mut Vec<u8>, column: &ColumnSpec) {
+    out.put_string(&column.keyspace);
+    out.put_string(&column.table);
+}
+
+fn write_column(out: &mut Vec<u8>, column: &ColumnSpec) {
+    out.put_string(&column.name);
+    column.ty.write_option(out);
+}
+
+fn write_prepared(out: &mut Vec<u8>, id: u128, Statement { prepared, columns, .. }: &Statement) {
+    out.put_i32(PREPARED);
+    out.put_short_bytes(&id.to_be_bytes());
+
+    let variables = &prepared.variables;
+    let same_table = |pair: &[ColumnSpec]| (&pair[0].keyspace, &pair[0].table) == (&pair[1].keyspace, &pair[1].table);
+    let one_table = !variables.is_empty() && variables.windows(2).all(same_table);
+    out.put_i32(if one_table { ONE_TABLE } else { 0 });
+    out.put_i32(variables.len() as i32);
+    out.put_i32(prepared.partition_key_markers.len() as i32);
+    prepared.partition_key_markers.iter().for_each(|&marker| out.put_u16(marker));
+    for (index, variable) in variables.iter().enumerate() {
+        if index == 0 || !one_table {
+            write_table(out, variable);
+        }
+        write_column(out, variable);
+    }
+
+    out.put_i32(if columns.is_empty() { NO_METADATA } else { ONE_TABLE });
+    out.put_i32(prepared.columns.len() as i32);
+    out.extend(columns);
+}
+
+pub(super) fn write_schema_event(out: &mut Vec<u8>, event: &SchemaEvent) {
+    out.put_string(event.kind.as_str());
+    out.put_string(if event.table.is_some() { "TABLE" } else { "KEYSPACE" });
+    out.put_string(&event.keyspace);
+    event.table.iter().for_each(|table| out.put_string(table));
+}
+
+#[cold]
+fn write_error(out: &mut Vec<u8>, error: &RequestError, batch: bool) {
+    out.put_i32(error.code());
+    out.put_string(&error.to_string());
+    let mut counts = |level: Consistency, counts: [usize; 2], failed: bool| {
+        out.put_u16(level.code());
+        counts.into_iter().chain(failed.then_some(1)).for_each(|count| out.put_i32(count as i32));
+    };
+    match error {
+        RequestError::Unavailable { level, count } => counts(*level, [count.required, count.received], false),
+        RequestError::NoMajority(Shortfall { required, received }) => {
+            counts(Consistency::Quorum, [*required, *received], false);
+        }
+        RequestError::Read(Unfinished { level, count, failure }) => {
+            counts(*level, [count.received, count.required], failure.is_some());
+            out.push((count.received > 0).into());
+        }
+        RequestError::Write(Unfinished { level, count, failure }) => {
+            counts(*level, [count.received, count.required], failure.is_some());
+            out.put_string(if batch { "UNLOGGED_BATCH" } else { "SIMPLE" });
+        }
+        RequestError::Undecided => {
+            counts(Consistency::Quorum, [0, 1], false);
+            out.put_string("SIMPLE");
+        }
+        RequestError::Unprepared(id) => out.put_short_bytes(&id.to_be_bytes()),
+        RequestError::Query(Error::AlreadyExists { keyspace, table }) => {
+            out.put_string(keyspace);
+            out.put_string(table);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,9 @@
+//! The front doors, and the one path from them to the coordinator.
+
+mod cql;
+mod execute;
+pub(crate) mod http;
+mod statements;
+
+pub(crate) use cql::{ClientEvent, Clients, serve as serve_cql};
+pub(crate) use statements::{Statements, Texts};

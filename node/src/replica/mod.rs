@@ -1,0 +1,72 @@
+//! This node as one replica: what it does for any coordinator, itself included.
+//!
+//! It refuses whatever was planned before the latest step of a ring change that it knows of.
+
+mod commit;
+mod upkeep;
+
+use std::rc::Rc;
+
+pub(crate) use commit::{Commits, Waiter};
+use gyre_storage::{Error, Page, Read, Wait};
+pub(crate) use upkeep::Upkeep;
+
+use crate::cluster::Epoch;
+use crate::core::Core;
+use crate::host::Priority;
+use crate::link::{Caller, Reply};
+
+impl Core {
+    /// Gives [`Reply::Page`], [`Reply::Stale`] or [`Reply::Failed`].
+    #[inline]
+    pub(crate) async fn read_locally(&self, planned: Epoch, read: &Read) -> Reply {
+        match self.node.store.read(read, Wait::Never) {
+            Err(Error::WouldBlock) => Box::pin(self.read_from_disk(planned, read.clone())).await,
+            result => self.vouch(planned, result),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn read_for_peer(
+        self: &Rc<Self>,
+        planned: Epoch,
+        read: Read,
+        digest: Option<u128>,
+        allowance: u64,
+        caller: Caller,
+    ) {
+        let brief = move |reply| match reply {
+            Reply::Page(page) if digest.is_some_and(|digest| digest == page.digest()) => Reply::Same,
+            Reply::Page(page) if page.size() as u64 > allowance => Reply::Needs(page.size() as u64),
+            reply => reply,
+        };
+        match self.node.store.read(&read, Wait::Never) {
+            Err(Error::WouldBlock) => self.spawn(async move |core| {
+                caller.reply(&core, brief(core.read_from_disk(planned, read).await));
+            }),
+            result => caller.reply(self, brief(self.vouch(planned, result))),
+        }
+    }
+
+    async fn read_from_disk(&self, planned: Epoch, read: Read) -> Reply {
+        let result = self.node.offload(Priority::Urgent, move |store| store.read(&read, Wait::ForDisk)).await;
+        self.vouch(planned, result)
+    }
+
+    /// The fence is checked after the read, since the range may have been given up and erased during it.
+    #[inline]
+    fn vouch(&self, planned: Epoch, result: Result<Page, Error>) -> Reply {
+        match result {
+            _ if !self.node.admits(planned) => Reply::Stale,
+            Ok(page) => Reply::Page(page),
+            Err(Error::NoTable(_)) => Reply::Stale,
+            Err(error) => self.failure(&error),
+        }
+    }
+
+    #[cold]
+    fn failure(&self, error: &Error) -> Reply {
+        self.node.upkeep.complain(error);
+        Reply::Failed(format!("on {}, {error}", self.node.addresses.link.ip()))
+    }
+}

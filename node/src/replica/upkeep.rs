@@ -1,0 +1,138 @@
+//! Runs flushes and compactions: when they are due, and when an operator asks.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gyre_query::Table;
+use gyre_storage::{Error, Flushed, Purge, Seconds, TableId};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::host::Priority;
+use crate::node::Node;
+
+const SOON: Duration = Duration::from_millis(1);
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// Data expires without any write, so compaction also looks this often.
+const ROUND: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Upkeep {
+    flush: Notify,
+    compact: Notify,
+    /// Why the last flush failed, if it did.
+    flush_failure: Mutex<Option<String>>,
+    complained: Mutex<Option<Instant>>,
+}
+
+impl Upkeep {
+    /// Logs a fault of the disk, but not once for each request that meets it.
+    pub fn complain(&self, error: &Error) {
+        let mut last = self.complained.lock();
+        if !matches!(error, Error::Closing | Error::NoTable(_)) && last.is_none_or(|at| at.elapsed() > AFTER_FAILURE) {
+            *last = Some(Instant::now());
+            tracing::error!("{error}");
+        }
+    }
+
+    pub fn files_changed(&self) {
+        self.compact.notify_one();
+    }
+}
+
+impl Node {
+    #[inline]
+    pub(super) fn flush_if_due(&self) {
+        if self.store.needs_flush() {
+            self.upkeep.flush.notify_one();
+        }
+    }
+
+    /// Waits for a flush if the memtables are full. If flushes fail, so do writes.
+    pub(super) async fn room_in_memtables(&self) -> Result<(), Error> {
+        while !self.store.has_room() {
+            if let Some(cause) = self.upkeep.flush_failure.lock().clone() {
+                return Err(Error::Io { action: "flush", file: "memtables".into(), source: io::Error::other(cause) });
+            }
+            self.flush_if_due();
+            sleep(SOON).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn flush_when_due(&self) {
+        loop {
+            let flushed = self.flush_next().await;
+            *self.upkeep.flush_failure.lock() = flushed.as_ref().err().map(Error::to_string);
+            match flushed {
+                Ok(Flushed::Nothing) => self.upkeep.flush.notified().await,
+                Ok(Flushed::Memtable | Flushed::NotYet) => {}
+                Err(error) => {
+                    self.upkeep.complain(&error);
+                    sleep(AFTER_FAILURE).await;
+                }
+            }
+        }
+    }
+
+    async fn flush_next(&self) -> Result<Flushed, Error> {
+        let flushed = self.offload(Priority::Urgent, |store| store.flush_next()).await?;
+        match flushed {
+            Flushed::Memtable => self.upkeep.files_changed(),
+            Flushed::NotYet => sleep(SOON).await,
+            Flushed::Nothing => {}
+        }
+        Ok(flushed)
+    }
+
+    /// Returns once all that the table has applied is in files.
+    pub(crate) async fn flush(&self, table: TableId) -> Result<(), Error> {
+        let mark = self.store.freeze(table);
+        while !self.store.is_flushed(table, mark) {
+            self.flush_next().await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn compact_when_due(&self) {
+        loop {
+            let tables: Vec<_> = self.view().schema.tables().cloned().collect();
+            if let Err(error) = self.compact_due(&tables).await {
+                self.upkeep.complain(&error);
+            }
+            let _ = timeout(ROUND, self.upkeep.compact.notified()).await;
+        }
+    }
+
+    /// Returns once none of these tables has a compaction due or under way. Tables take turns, and
+    /// one that fails does not stop the others.
+    pub(crate) async fn compact_due(&self, tables: &[Arc<Table>]) -> Result<(), Error> {
+        let (mut busy, mut result) = (tables.to_vec(), Ok(()));
+        while !busy.is_empty() {
+            for table in std::mem::take(&mut busy) {
+                let (storage, purge) = (table.storage, self.purge(&table));
+                match self.offload(Priority::Background, move |store| store.compact_next(storage, &purge)).await {
+                    Ok(true) => busy.push(table),
+                    Ok(false) | Err(Error::NoTable(_)) => {}
+                    Err(error) => result = Err(error),
+                }
+            }
+        }
+        result
+    }
+
+    pub(crate) async fn compact_fully(&self, table: &Table) -> Result<(), Error> {
+        let (storage, purge) = (table.storage, self.purge(table));
+        self.offload(Priority::Background, move |store| store.compact_fully(storage, &purge)).await
+    }
+
+    /// Only a sole replica knows that nobody has missed a deletion.
+    fn purge(&self, table: &Table) -> Purge {
+        let sole = self.view().tables.get(&table.id).is_some_and(|route| route.has_one_replica());
+        let now = self.host.now_micros().max(0) as u64 / 1_000_000;
+        let until = now.checked_sub(table.gc_grace_seconds.into()).filter(|_| sole).map(Seconds);
+        Purge { until, columns: table.dropped_columns() }
+    }
+}
