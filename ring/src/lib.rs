@@ -4,7 +4,8 @@
 //! tokens, and a [`Placement`] names the replicas of any token exactly as
 //! Cassandra's drivers compute them, so their routing costs no extra hop. A
 //! [`Tally`] tells when those replicas satisfy a [`Consistency`] level, and
-//! [`paxos`] lets a group of them choose one value.
+//! [`paxos`] lets a group of them choose one value. [`plan_tokens`] works out
+//! the next ring, and [`change`] has the rules for getting there.
 //!
 //! Nothing here does I/O, reads a clock or draws a random number: the server
 //! and the simulator drive the same code and get the same answers.
@@ -12,13 +13,14 @@
 //! ```
 //! use gyre_ring::*;
 //!
-//! let mut nodes = Vec::new();
-//! for id in 1..=5 {
-//!     let tokens = allocate_tokens(&nodes, "east", "rack1", Weight::ONE);
-//!     let (datacenter, rack) = ("east".into(), "rack1".into());
-//!     nodes.push(Node { id: HostId(id), datacenter, rack, weight: Weight::ONE, tokens });
-//! }
-//! let ring = Ring::new(nodes);
+//! let node = |id| Node {
+//!     id: HostId(id),
+//!     datacenter: "east".into(),
+//!     rack: "rack1".into(),
+//!     weight: Weight::ONE,
+//!     tokens: Vec::new(),
+//! };
+//! let ring = Ring::new(plan_tokens(&[], (1..=5).map(node).collect()));
 //! let replication = Replication::Simple(3);
 //! let placement = Placement::new(&ring, &replication);
 //!
@@ -30,11 +32,12 @@
 //! assert!(tally.is_met());
 //! ```
 
-mod allocate;
+pub mod change;
 mod consistency;
 mod node;
 pub mod paxos;
 mod placement;
+mod plan;
 mod replication;
 mod ring;
 mod tally;
@@ -43,10 +46,10 @@ mod testing;
 mod token;
 mod voters;
 
-pub use allocate::allocate_tokens;
 pub use consistency::{Consistency, UnknownConsistency};
 pub use node::{HostId, InvalidWeight, Node, Weight};
 pub use placement::Placement;
+pub use plan::{dues, plan_tokens};
 pub use replication::Replication;
 pub use ring::{NodeIndex, Ring};
 pub use tally::{Shortfall, Tally};

@@ -3,6 +3,8 @@
 //! The answer is the one that drivers compute for themselves. The range that wraps round
 //! the end of the ring is kept as two, so no caller has to think about wrapping.
 
+use std::ops::RangeInclusive;
+
 use smallvec::SmallVec;
 
 use crate::replication::{Rule, walk};
@@ -64,6 +66,39 @@ impl Placement {
     /// It is [`Token::MAX`] at the latest.
     pub fn run_end(&self, token: Token) -> Token {
         self.run_ends[self.range_of(token)]
+    }
+
+    /// The longest runs of tokens that `node` holds, ascending.
+    pub fn ranges_of(&self, node: NodeIndex) -> Vec<RangeInclusive<Token>> {
+        Placement::runs(&[self], node, true)
+    }
+
+    /// The longest runs of tokens that `node` holds in none of `placements`, ascending.
+    /// With both placements of a change, that is what it may drop meanwhile.
+    pub fn ranges_without(placements: &[&Placement], node: NodeIndex) -> Vec<RangeInclusive<Token>> {
+        Placement::runs(placements, node, false)
+    }
+
+    fn runs(placements: &[&Placement], node: NodeIndex, held: bool) -> Vec<RangeInclusive<Token>> {
+        let mut runs: Vec<RangeInclusive<Token>> = Vec::new();
+        let mut next = Some(Token::MIN);
+        while let Some(first) = next {
+            let last =
+                placements.iter().map(|placement| placement.run_end(first)).min().unwrap_or(Token::MAX);
+            if placements.iter().any(|placement| placement.replicas(first).contains(&node)) == held {
+                let adjoining = runs.pop_if(|run| run.end().successor() == Some(first));
+                runs.push(adjoining.map_or(first, |run| *run.start())..=last);
+            }
+            next = last.successor();
+        }
+        runs
+    }
+
+    /// The range between two neighbouring tokens of the ring that `token` lies in, and its replicas.
+    pub(crate) fn around(&self, token: Token) -> (RangeInclusive<Token>, &[NodeIndex]) {
+        let range = self.range_of(token);
+        let first = range.checked_sub(1).map_or(Token::MIN, |before| Token(self.ends[before].0 + 1));
+        (first..=self.ends[range], self.replicas_of(range))
     }
 
     /// The fraction of all tokens that each node holds a copy of, by [`NodeIndex::get`].
@@ -154,6 +189,20 @@ mod tests {
         let ends = [i64::MIN, 20, 21, 31, 41].map(|token| two.run_end(Token(token)).0);
         assert_eq!(ends, [20, 20, 30, 40, i64::MAX]);
         assert_eq!(Placement::new(&ring, &Replication::Simple(3)).run_end(Token::MIN), Token::MAX);
+    }
+
+    #[test]
+    fn held_and_foreign_ranges_cover_the_ring() {
+        let place = |tokens: &[i64]| {
+            let ring = Ring::new(vec![node(1, "a", "r", tokens), node(2, "a", "r", &[20, 40])]);
+            (Placement::new(&ring, &Replication::Simple(1)), ring.indices()[0])
+        };
+        let span = |first, last| Token(first)..=Token(last);
+        let ((old, me), (new, _)) = (place(&[0, 10]), place(&[30]));
+        assert_eq!(old.ranges_of(me), [span(i64::MIN, 10), span(41, i64::MAX)]);
+        assert_eq!(Placement::ranges_without(&[&old], me), [span(11, 40)]);
+        assert_eq!(Placement::ranges_without(&[&old, &new], me), [span(11, 20), span(31, 40)]);
+        assert_eq!(Placement::ranges_without(&[], me), [span(i64::MIN, i64::MAX)]);
     }
 
     #[test]

@@ -66,6 +66,11 @@ impl Rule {
         (Rule { copies, rack_repeats: copies.saturating_sub(racks.len()) }, vnodes)
     }
 
+    /// The rule for the same nodes and fewer copies.
+    pub fn with_copies(self, copies: usize) -> Rule {
+        Rule { copies, rack_repeats: self.rack_repeats.saturating_sub(self.copies - copies) }
+    }
+
     /// Takes from `walk` no more than it needs.
     pub fn pick(self, mut walk: impl Iterator<Item = Vnode>) -> Picked {
         let mut picked = Picked::new();

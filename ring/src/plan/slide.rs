@@ -1,0 +1,186 @@
+//! Shifts tokens, in a fixed order, until the shares are right.
+//!
+//! The replicas on the two sides of a token differ in one node at most, so shifting it trades
+//! a slice of the ring between just two nodes. Each token in turn goes to where it most lowers
+//! the squared distance of the shares from their dues, plus a price on *waste*: data that a
+//! shrinking node gains or a growing node loses, compared with the old ring.
+//!
+//! Next to a token that has come or gone, slices change hands anyway, and shifts there waste
+//! nothing. Those do nearly all the work; the rest of the ring stays as it was.
+
+use smallvec::SmallVec;
+
+use super::{COPIES, MOST_TOKENS, TOLERANCE, advance, dues, usual_tokens};
+use crate::replication::{Picked, Rule, Vnode, walk};
+use crate::token::RING_SIZE;
+use crate::{Node, NodeIndex, Placement, Ring, Token, Weight};
+
+/// A wasteful trade is made only between nodes whose excesses differ by more than this.
+const PRICE: f64 = 0.005;
+const SWEEPS: usize = 40;
+/// The most of a range that one shift takes, so that many tokens share a correction.
+const STRIDE: f64 = 0.3;
+/// The narrowest range, as a fraction of the ring.
+const SLIVER: f64 = 1e-9;
+
+pub(super) struct Slider<'a> {
+    vnodes: Vec<Vnode>,
+    /// The first has the number of copies that the plan aims at; the others have fewer.
+    layers: Vec<Layer>,
+    before: &'a Placement,
+    is_growing: Vec<bool>,
+}
+
+/// The shares under one replication factor.
+struct Layer {
+    rule: Rule,
+    importance: f64,
+    dues: Vec<f64>,
+    shares: Vec<f64>,
+    /// For each token, the node that loses what its owner gains when it shifts forward.
+    rivals: Vec<Option<NodeIndex>>,
+}
+
+impl Layer {
+    fn new(rule: Rule, vnodes: &[Vnode], dues: Vec<f64>, importance: f64) -> Layer {
+        let mut shares = vec![0.0; dues.len()];
+        let mut rivals = vec![None; vnodes.len()];
+        let mut after = rule.pick(walk(vnodes, 0));
+        for at in (0..vnodes.len()).rev() {
+            let replicas = rule.pick(walk(vnodes, at));
+            replicas.iter().for_each(|replica| shares[replica.owner.get()] += width(vnodes, at));
+            rivals[at] = after.iter().map(|vnode| vnode.owner).find(|&node| !holds(&replicas, node));
+            after = replicas;
+        }
+        Layer { rule, importance, dues, shares, rivals }
+    }
+
+    /// How far above its due `node` is, as a fraction of it.
+    fn excess(&self, node: NodeIndex) -> f64 {
+        self.shares[node.get()] / self.dues[node.get()] - 1.0
+    }
+}
+
+impl<'a> Slider<'a> {
+    /// Takes the tokens of a datacenter's `nodes`, or those of one `rack` that holds one copy.
+    pub fn new(nodes: &[Node], rack: Option<&str>, copies: usize, before: &'a Placement) -> Slider<'a> {
+        let idle = |node: &Node| Node { weight: Weight::ZERO, tokens: Vec::new(), ..node.clone() };
+        let is_in = |node: &Node| rack.is_none_or(|rack| rack == node.rack);
+        let ring = Ring::new(nodes.iter().map(|n| if is_in(n) { n.clone() } else { idle(n) }).collect());
+        let aim = if rack.is_some() { 1 } else { copies };
+        let (rule, vnodes) = Rule::among(&ring, aim, true, |_| true);
+        let lesser = if aim == COPIES { 0.01 } else { 1.0 };
+        let layer = |copies| {
+            let importance = if copies == aim { 1.0 } else { lesser };
+            Layer::new(rule.with_copies(copies), &vnodes, dues(ring.nodes(), copies), importance)
+        };
+        let layers: Vec<Layer> = (1..=aim).rev().map(layer).collect();
+        let is_growing = layers[0].dues.iter().zip(before.shares()).map(|(&due, had)| due > had).collect();
+        Slider { vnodes, layers, before, is_growing }
+    }
+
+    pub fn is_balanced(&self) -> bool {
+        self.vnodes.iter().all(|vnode| self.layers[0].excess(vnode.owner).abs() <= TOLERANCE)
+    }
+
+    pub fn settle(&mut self) {
+        for _ in 0..SWEEPS {
+            let shifted: f64 = (0..self.vnodes.len()).map(|at| self.shift(at)).sum();
+            if shifted == 0.0 {
+                break;
+            }
+        }
+    }
+
+    pub fn write_to(&self, nodes: &mut [Node]) {
+        self.vnodes.iter().for_each(|vnode| nodes[vnode.owner.get()].tokens.clear());
+        self.vnodes.iter().for_each(|vnode| nodes[vnode.owner.get()].tokens.push(vnode.token));
+    }
+
+    /// Gives nodes that are still short new tokens, in the widest ranges that they lack.
+    /// Tells whether it added any.
+    pub fn reinforce(&self, nodes: &mut [Node]) -> bool {
+        let layer = &self.layers[0];
+        let mut short: Vec<NodeIndex> = self.vnodes.iter().map(|vnode| vnode.owner).collect();
+        short.retain(|&node| layer.excess(node) < -TOLERANCE / 2.0);
+        short.sort_unstable();
+        short.dedup();
+        let mut lack: Vec<f64> = layer.dues.iter().zip(&layer.shares).map(|(due, has)| due - has).collect();
+        let mut ranges: Vec<usize> = (0..self.vnodes.len()).collect();
+        ranges.sort_by(|&a, &b| width(&self.vnodes, b).total_cmp(&width(&self.vnodes, a)));
+
+        let mut added = false;
+        for at in ranges {
+            short.retain(|node| {
+                let Node { tokens, weight, .. } = &nodes[node.get()];
+                lack[node.get()] > 0.0 && tokens.len() < MOST_TOKENS * usual_tokens(*weight)
+            });
+            let replicas = layer.rule.pick(walk(&self.vnodes, at));
+            let Some(&node) = short.iter().find(|&&node| !holds(&replicas, node)) else { continue };
+            let half = width(&self.vnodes, at) / 2.0;
+            nodes[node.get()].tokens.push(advance(self.vnodes[at].token, 1.0 - half));
+            lack[node.get()] -= 2.0 * half;
+            added = true;
+        }
+        added
+    }
+
+    /// Moves one token towards its best place, and tells how far.
+    fn shift(&mut self, at: usize) -> f64 {
+        let Vnode { token, owner, .. } = self.vnodes[at];
+        let (mut slope, mut curvature) = (0.0, 0.0);
+        let mut trades = SmallVec::<[_; COPIES]>::new();
+        for (nth, layer) in self.layers.iter().enumerate() {
+            let Some(rival) = layer.rivals[at] else { continue };
+            slope += layer.importance * (layer.excess(owner) - layer.excess(rival));
+            curvature += layer.importance * (1.0 / layer.dues[owner.get()] + 1.0 / layer.dues[rival.get()]);
+            trades.push((nth, rival));
+        }
+        if trades.is_empty() {
+            return 0.0;
+        }
+        for direction in [1.0, -1.0] {
+            let (waste, reach) = self.waste(at, direction);
+            let gain = -direction * slope - PRICE * waste;
+            let room = width(&self.vnodes, if direction > 0.0 { (at + 1) % self.vnodes.len() } else { at });
+            if gain < PRICE / 50.0 || room < SLIVER {
+                continue;
+            }
+            let steps = (((gain / curvature).min(room * STRIDE) * RING_SIZE) as i64).min(reach);
+            let steps = steps * direction as i64;
+            let slice = steps as f64 / RING_SIZE;
+            self.vnodes[at].token = Token(token.0.wrapping_add(steps));
+            for (nth, rival) in trades {
+                self.layers[nth].shares[owner.get()] += slice;
+                self.layers[nth].shares[rival.get()] -= slice;
+            }
+            return slice.abs();
+        }
+        0.0
+    }
+
+    /// What shifting a token wastes for each slice that it passes, and for how many tokens that holds.
+    fn waste(&self, at: usize, direction: f64) -> (f64, i64) {
+        let Vnode { token, owner, .. } = self.vnodes[at];
+        let Some(rival) = self.layers[0].rivals[at] else { return (0.0, i64::MAX) };
+        let passed = if direction > 0.0 { Token(token.0.wrapping_add(1)) } else { token };
+        let (range, holders) = self.before.around(passed);
+        let edge = if direction > 0.0 { range.end() } else { range.start() };
+        let of_gaining = |node: NodeIndex| match (self.is_growing[node.get()], holders.contains(&node)) {
+            (true, true) => -1.0,
+            (false, false) => 1.0,
+            _ => 0.0,
+        };
+        let reach = edge.0.abs_diff(passed.0).saturating_add(1).try_into().unwrap_or(i64::MAX);
+        (direction * (of_gaining(owner) - of_gaining(rival)), reach)
+    }
+}
+
+fn holds(replicas: &Picked, node: NodeIndex) -> bool {
+    replicas.iter().any(|replica| replica.owner == node)
+}
+
+/// The fraction of the ring in the range that ends at the vnode `at`.
+fn width(vnodes: &[Vnode], at: usize) -> f64 {
+    vnodes[at.checked_sub(1).unwrap_or(vnodes.len() - 1)].token.share_until(vnodes[at].token)
+}
