@@ -135,7 +135,7 @@ fn exchange(cluster: &mut Cluster, patience: Duration) -> Result<Vec<bool>, Benc
     // Not an async runtime's timer: its millisecond ticks would show in the latencies.
     match poll(&mut sockets, Timespec::try_from(patience).ok().as_ref()) {
         Ok(_) | Err(rustix::io::Errno::INTR) => {}
-        Err(errno) => return Err(BenchError::Io(errno.into())),
+        Err(errno) => return Err(BenchError::Poll(errno)),
     }
     Ok(sockets.iter().map(|socket| !(socket.revents() - PollFlags::OUT).is_empty()).collect())
 }

@@ -10,7 +10,7 @@ mod report;
 mod wire;
 mod workload;
 
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use gyre_ring::Consistency;
 
 use crate::client::{self, ClientError};
 use crate::host::{Host, HostError};
+use crate::terminal::{self, OutputError};
 use cluster::Cluster;
 use report::Report;
 use workload::{Generator, Workload};
@@ -90,8 +91,10 @@ pub enum BenchError {
     Stalled(Duration),
     #[error("{errors} requests failed and {wrong} answers were wrong. The first: {first}")]
     Faults { errors: u64, wrong: u64, first: String },
-    #[error(transparent)]
-    Io(#[from] io::Error),
+    #[error("cannot wait for answers: {0}")]
+    Poll(rustix::io::Errno),
+    #[error("{0}")]
+    Output(#[from] OutputError),
 }
 
 pub fn run(options: &Options) -> Result<(), BenchError> {
@@ -109,12 +112,7 @@ pub fn run(options: &Options) -> Result<(), BenchError> {
     let outcome = driver::run(&mut cluster, generator, limits, options)?;
 
     let report = Report::new(options, &cluster, &outcome);
-    let text = if options.json {
-        serde_json::to_string(&report).map_err(io::Error::from)?
-    } else {
-        report.to_string()
-    };
-    writeln!(io::stdout(), "{text}")?;
+    if options.json { terminal::print(serde_json::json!(report)) } else { terminal::print(report) }?;
     match outcome.first_fault {
         Some(first) => Err(BenchError::Faults { errors: outcome.errors, wrong: outcome.wrong, first }),
         None => Ok(()),

@@ -1,0 +1,73 @@
+//! Names the driver's column types as the query engine does, so that the shell reads and
+//! prints values with the server's own code and the driver only carries their bytes.
+
+use gyre_query::Type;
+use scylla::frame::response::result::{CollectionType, ColumnType, NativeType};
+use scylla::response::query_result::ColumnSpecs;
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+}
+
+impl Column {
+    pub fn all(specs: ColumnSpecs) -> Vec<Column> {
+        specs.iter().map(|spec| Column { name: spec.name().into(), ty: convert(spec.typ()) }).collect()
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.ty, Type::Text | Type::Ascii)
+    }
+
+    pub fn has_fraction(&self) -> bool {
+        matches!(self.ty, Type::Float | Type::Double | Type::Decimal)
+    }
+
+    pub fn is_number(&self) -> bool {
+        use Type::*;
+        self.has_fraction() || matches!(self.ty, Tinyint | Smallint | Int | Bigint | Varint | Counter)
+    }
+}
+
+/// A type that the engine cannot read is shown as its bytes.
+fn convert(ty: &ColumnType) -> Type {
+    let boxed = |ty| Box::new(convert(ty));
+    match ty {
+        ColumnType::Native(native) => scalar(native),
+        ColumnType::Collection { typ: CollectionType::List(element), .. } => Type::List(boxed(element)),
+        ColumnType::Collection { typ: CollectionType::Set(element), .. } => Type::Set(boxed(element)),
+        ColumnType::Collection { typ: CollectionType::Map(key, value), .. } => Type::Map(boxed(key), boxed(value)),
+        ColumnType::Tuple(fields) => Type::Tuple(fields.iter().map(convert).collect()),
+        // Its encoding is that of a tuple of its fields.
+        ColumnType::UserDefinedType { definition, .. } => {
+            Type::Tuple(definition.field_types.iter().map(|(_, ty)| convert(ty)).collect())
+        }
+        _ => Type::Blob,
+    }
+}
+
+fn scalar(ty: &NativeType) -> Type {
+    match ty {
+        NativeType::Ascii => Type::Ascii,
+        NativeType::BigInt => Type::Bigint,
+        NativeType::Boolean => Type::Boolean,
+        NativeType::Counter => Type::Counter,
+        NativeType::Date => Type::Date,
+        NativeType::Decimal => Type::Decimal,
+        NativeType::Double => Type::Double,
+        NativeType::Duration => Type::Duration,
+        NativeType::Float => Type::Float,
+        NativeType::Inet => Type::Inet,
+        NativeType::Int => Type::Int,
+        NativeType::SmallInt => Type::Smallint,
+        NativeType::Text => Type::Text,
+        NativeType::Time => Type::Time,
+        NativeType::Timestamp => Type::Timestamp,
+        NativeType::Timeuuid => Type::Timeuuid,
+        NativeType::TinyInt => Type::Tinyint,
+        NativeType::Uuid => Type::Uuid,
+        NativeType::Varint => Type::Varint,
+        _ => Type::Blob,
+    }
+}
