@@ -18,7 +18,6 @@ use scylla::policies::load_balancing::{
 use scylla::policies::timestamp_generator::MonotonicTimestampGenerator;
 use tokio::runtime::Runtime;
 
-pub const USUAL_PORT: u16 = 9042;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Long, because the server times requests out itself and says more about why.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);

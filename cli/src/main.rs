@@ -6,7 +6,9 @@
 mod admin;
 mod bench;
 mod client;
+mod demo;
 mod host;
+mod serve;
 mod shell;
 mod terminal;
 
@@ -22,24 +24,24 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "gyre", version, after_help = "New here? Run `gyre demo`.")]
 enum Command {
+    /// Try Gyre: three nodes, sample data and a shell, all gone when you leave
+    Demo,
+    /// Run a node
+    Serve(serve::Options),
     /// Run CQL statements and load CSV files
     Shell(shell::Options),
-    /// List the cluster's nodes: up or down, and how much each holds
-    Status(admin::StatusOptions),
-    /// Write a node's memtables to table files
-    Flush(admin::UpkeepOptions),
-    /// Merge a node's table files
-    Compact(admin::UpkeepOptions),
+    #[command(flatten)]
+    Admin(admin::Command),
     /// Put load on a Gyre or Cassandra cluster, and check its answers
     Bench(bench::Options),
 }
 
 fn run(command: Command) -> Result<(), Box<dyn Error>> {
     match command {
+        Command::Demo => demo::run()?,
+        Command::Serve(options) => serve::run(options)?,
         Command::Shell(options) => shell::run(&options)?,
-        Command::Status(options) => admin::status(&options)?,
-        Command::Flush(options) => admin::upkeep("flush", &options)?,
-        Command::Compact(options) => admin::upkeep("compact", &options)?,
+        Command::Admin(command) => admin::run(command)?,
         Command::Bench(options) => bench::run(&options)?,
     }
     Ok(())

@@ -45,6 +45,17 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// A report with a heading. The columns named in `figures` are set to the right.
+pub fn table(heading: &[&str], figures: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut grid = Grid::new(heading.iter().map(|name| figures.contains(name)).collect(), "  ");
+    let heading = heading.iter().map(|&name| name.into()).collect();
+    let rows: Vec<Vec<String>> = [heading].into_iter().chain(rows).collect();
+    for row in &rows {
+        grid.fit(row);
+    }
+    rows.iter().map(|row| grid.line(row)).collect::<Vec<_>>().join("\n")
+}
+
 /// Lines up cells in columns, which widen to fit and never narrow.
 pub struct Grid {
     widths: Vec<usize>,

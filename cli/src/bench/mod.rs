@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use gyre_ring::Consistency;
 
-use crate::client::{self, ClientError};
+use crate::client::{ClientError};
 use crate::host::{Host, HostError};
 use crate::terminal::{self, OutputError};
 use cluster::Cluster;
@@ -107,7 +107,7 @@ pub fn run(options: &Options) -> Result<(), BenchError> {
         let usual = options.ops.is_none().then_some(Duration::from_secs(10));
         driver::Limits { ops: options.ops.unwrap_or(u64::MAX), time: options.seconds.or(usual) }
     };
-    let mut cluster = Cluster::prepare(options.host.resolve(client::USUAL_PORT)?, options)?;
+    let mut cluster = Cluster::prepare(options.host.resolve(gyre_node::Config::CQL_PORT)?, options)?;
     let generator = Generator::new(workload, first, rows, options.series);
     let outcome = driver::run(&mut cluster, generator, limits, options)?;
 

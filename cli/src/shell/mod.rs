@@ -18,7 +18,7 @@ use scylla::errors::UseKeyspaceError;
 use scylla::response::PagingState;
 use scylla::statement::Statement;
 
-use crate::client::{self, Client, ClientError};
+use crate::client::{Client, ClientError};
 use crate::host::{Host, HostError};
 use crate::terminal::{self, OutputError};
 use command::{Command, CommandError};
@@ -91,7 +91,7 @@ pub fn run(options: &Options) -> Result<(), ShellError> {
         (None, Some(path)) => Input::file(path)?,
         (None, None) => Input::stdin()?,
     };
-    let client = Client::connect(options.host.resolve(client::USUAL_PORT)?)?;
+    let client = Client::connect(options.host.resolve(gyre_node::Config::CQL_PORT)?)?;
     if let Some(keyspace) = &options.keyspace {
         // As in CQL, the letter case counts only between double quotes.
         let name = keyspace.trim_matches('"');

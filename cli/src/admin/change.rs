@@ -1,0 +1,211 @@
+//! The commands that move data. Each shows its plan, asks, and returns when the work is done.
+
+use std::io;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::api::{Answer, Target};
+use super::tasks::{Task, Watch};
+use super::{AdminError, percent};
+use crate::terminal::{self, table};
+
+#[derive(clap::Args)]
+pub struct Consent {
+    #[command(flatten)]
+    target: Target,
+    /// Go ahead without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Stop after the plan
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the plan and the finished task as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Decommission {
+    /// An address or a host id
+    #[arg(value_name = "NODE", required = true)]
+    nodes: Vec<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Decommission {
+    pub fn run(&self) -> Result<(), AdminError> {
+        self.consent.carry_out(json!({ "action": "decommission", "nodes": self.nodes }))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Remove {
+    /// An address or a host id
+    #[arg(value_name = "NODE", required = true)]
+    nodes: Vec<String>,
+    /// Recover from a majority of the voting nodes being lost for good
+    #[arg(long)]
+    force: bool,
+    /// Go on even if too few replicas are left to be sure of every write
+    #[arg(long)]
+    accept_loss: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Remove {
+    pub fn run(&self) -> Result<(), AdminError> {
+        let Remove { nodes, force, accept_loss, consent } = self;
+        consent.carry_out(json!({ "action": "remove", "nodes": nodes, "force": force, "accept_loss": accept_loss }))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Reweigh {
+    /// An address or a host id
+    node: String,
+    /// Its share in proportion to the others', which start at 1; with 0 it only routes
+    #[arg(value_parser = weight, allow_negative_numbers = true)]
+    weight: f64,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+/// Checked here too, because JSON cannot carry every float to the node.
+fn weight(text: &str) -> Result<f64, Box<dyn std::error::Error + Send + Sync>> {
+    let weight = text.parse()?;
+    gyre_ring::Weight::new(weight)?;
+    Ok(weight)
+}
+
+impl Reweigh {
+    pub fn run(&self) -> Result<(), AdminError> {
+        self.consent.carry_out(json!({ "action": "weight", "nodes": [self.node], "weight": self.weight }))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Move {
+    /// An address or a host id
+    node: String,
+    /// All the tokens that it is to have
+    #[arg(value_name = "TOKEN", allow_negative_numbers = true, required_unless_present = "rack")]
+    tokens: Vec<i64>,
+    /// The rack that it is to be in
+    #[arg(long, value_name = "NAME", conflicts_with = "tokens")]
+    rack: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Move {
+    pub fn run(&self) -> Result<(), AdminError> {
+        let mut request = json!({ "action": "move", "nodes": [self.node] });
+        match &self.rack {
+            Some(rack) => request["rack"] = json!(rack),
+            None => request["tokens"] = self.tokens.iter().map(i64::to_string).collect(),
+        }
+        self.consent.carry_out(request)
+    }
+}
+
+#[derive(Deserialize)]
+struct Proposal {
+    plan: Plan,
+    task: Option<Task>,
+}
+
+#[derive(Deserialize)]
+struct Plan {
+    bytes: u64,
+    transfers: Vec<Transfer>,
+    nodes: Vec<Share>,
+}
+
+#[derive(Deserialize)]
+struct Transfer {
+    from: String,
+    to: String,
+    bytes: u64,
+}
+
+#[derive(Deserialize)]
+struct Share {
+    address: String,
+    before: f64,
+    after: f64,
+    tokens_before: u64,
+    tokens_after: u64,
+}
+
+impl Plan {
+    fn describe(self) -> String {
+        let heading = ["Node", "Share now", "Share after", "Tokens now", "Tokens after"];
+        let shares = self.nodes.into_iter().map(|node| {
+            let tokens = [node.tokens_before, node.tokens_after].map(|count| count.to_string());
+            [node.address, percent(node.before), percent(node.after)].into_iter().chain(tokens).collect()
+        });
+        let mut parts = vec![table(&heading, &heading[1..], shares)];
+        if !self.transfers.is_empty() {
+            let rows = self.transfers.into_iter().map(|one| vec![one.from, one.to, ByteSize(one.bytes).to_string()]);
+            parts.push(table(&["From", "To", "Size"], &["Size"], rows));
+        }
+        parts.push(format!("About {} will be copied.", ByteSize(self.bytes)));
+        parts.join("\n\n")
+    }
+}
+
+impl Consent {
+    pub fn rebalance(&self) -> Result<(), AdminError> {
+        self.carry_out(json!({ "action": "rebalance", "nodes": [] }))
+    }
+
+    fn carry_out(&self, mut request: Json) -> Result<(), AdminError> {
+        let api = self.target.api()?;
+        request["dry_run"] = true.into();
+        let proposal: Answer<Proposal> = api.post("tasks", &request)?;
+        if self.dry_run {
+            return proposal.print(self.json, |proposal| proposal.plan.describe());
+        }
+        let plan = proposal.value.plan.describe();
+        if self.json {
+            terminal::tell(plan);
+        } else {
+            terminal::print(plan)?;
+        }
+        if !self.yes {
+            ask()?;
+        }
+
+        // Learnt first, because the node that takes the command may be the one that leaves.
+        let watch = Watch::through(api)?;
+        request["dry_run"] = false.into();
+        let Answer::<Proposal> { mut json, value } = api.post("tasks", &request)?;
+        let outcome = match value.task {
+            Some(task) => {
+                let ended = watch.until_ended(task.id)?;
+                json["task"] = ended.json;
+                ended.value.outcome()
+            }
+            None => {
+                terminal::tell("There is nothing to change.");
+                Ok(())
+            }
+        };
+        if self.json {
+            terminal::print(format_args!("{json:#}"))?;
+        }
+        outcome
+    }
+}
+
+/// The end of the input is a no, so that a script changes nothing by accident.
+fn ask() -> Result<(), AdminError> {
+    terminal::tell("Go ahead? [y/N]");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).map_err(AdminError::Answer)?;
+    if matches!(&*answer.trim().to_lowercase(), "y" | "yes") { Ok(()) } else { Err(AdminError::Declined) }
+}
