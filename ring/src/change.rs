@@ -9,14 +9,22 @@
 //!
 //! A replica that has *adopted* a step refuses requests planned before it. So a source has,
 //! when it is copied, every write that it will ever acknowledge for the old ring alone, and
-//! the transfers bring each such write of an old quorum to a member of every new quorum.
+//! the transfers bring each such write from a majority of the old replicas to a majority of
+//! the new ones.
 //!
-//! A quorum is a majority of the factor, hence of the replicas, however few they are. That
-//! is why a range whose replicas stay the same needs nothing even if the factor changes.
+//! These rules count majorities of the replicas, not quorums of the factor. Every quorum is
+//! such a majority, and a majority still means the same after the next change. That is why a
+//! range whose replicas stay the same needs nothing even if the factor changes.
+//!
+//! Whoever carries out the steps has three duties:
+//!
+//! - A newcomer erases what it had of a range when it adopts the first step, and never later.
+//! - A refused coordinator forgets its acknowledgements: a rollback may have erased them.
+//! - Finished transfers count only for the change in which they were made.
 //!
 //! Both rings must be built from the same list of nodes, so that they share their indices.
 
-use crate::{Consistency, HostId, NodeIndex, Placement, Replication, Ring, Tally, Token};
+use crate::{HostId, NodeIndex, Placement, Replication, Ring, Token};
 
 /// The tokens from `first` to `last`, both included, whose set of replicas changes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -81,8 +89,8 @@ pub enum Blocked {
     TooFewSources { first: Token, last: Token, absent: Vec<HostId> },
 
     #[error(
-        "the absent nodes {absent:?} would be a quorum for tokens {first} to {last} without having \
-         all their writes; bring one back, or accept the loss"
+        "without the absent nodes {absent:?}, no majority of the new replicas of tokens {first} to \
+         {last} can receive them; bring one back, or accept the loss"
     )]
     TooFewTargets { first: Token, last: Token, absent: Vec<HostId> },
 
@@ -124,11 +132,13 @@ impl Change<'_> {
             return Ok(pairs);
         }
         if !self.accept_loss {
-            if let Some(absent) = self.missed(&range.old, self.old) {
-                return Err(Blocked::TooFewSources { first, last, absent });
+            if majorities(self.absent, &range.old, self.old).any(|is_absent| is_absent) {
+                return Err(Blocked::TooFewSources { first, last, absent: self.absent_among(&range.old) });
             }
-            if let Some(absent) = self.missed(&range.new, self.new) {
-                return Err(Blocked::TooFewTargets { first, last, absent });
+            // Meeting every new quorum is not enough: the next change may do without any minority.
+            let targets: Vec<NodeIndex> = self.present(&range.new).collect();
+            if !majorities(&targets, &range.new, self.new).all(|is_present| is_present) {
+                return Err(Blocked::TooFewTargets { first, last, absent: self.absent_among(&range.new) });
             }
         }
         let merge = |to| Transfer { to, from: self.present(&range.old).filter(|&from| from != to).collect() };
@@ -155,7 +165,7 @@ impl Change<'_> {
     /// Whether the old replicas that lag behind can do nothing alone, or are all absent.
     fn is_fenced(&self, range: &Move, adopted: &[NodeIndex]) -> bool {
         let behind: Vec<NodeIndex> = without(&range.old, adopted).collect();
-        self.present(&behind).next().is_none() || !self.can_act_alone(&behind, &range.old, self.old)
+        self.present(&behind).next().is_none() || !majorities(&behind, &range.old, self.old).any(|lags| lags)
     }
 
     fn pairs(&self, range: &Move) -> Option<Vec<Transfer>> {
@@ -171,23 +181,8 @@ impl Change<'_> {
         (leavers.is_empty() && all_present).then_some(pairs)
     }
 
-    /// The absent among `replicas`, if they are too many to do without.
-    fn missed(&self, replicas: &[NodeIndex], replication: &Replication) -> Option<Vec<HostId>> {
-        let absent: Vec<NodeIndex> = replicas.iter().copied().filter(|n| self.absent.contains(n)).collect();
-        self.can_act_alone(&absent, replicas, replication)
-            .then(|| absent.iter().map(|&node| self.ring.node(node).id).collect())
-    }
-
-    /// Whether `some` are all of the `replicas`, or a quorum overall or in any one datacenter.
-    fn can_act_alone(&self, some: &[NodeIndex], replicas: &[NodeIndex], replication: &Replication) -> bool {
-        let meet = |level, datacenter: &str| {
-            let mut tally = Tally::new(level, replication, self.ring, datacenter);
-            some.iter().for_each(|&node| tally.record(node));
-            tally.is_met()
-        };
-        let mut datacenters = some.iter().map(|&node| &self.ring.node(node).datacenter);
-        some.len() == replicas.len()
-            || datacenters.any(|name| meet(Consistency::Quorum, name) || meet(Consistency::LocalQuorum, name))
+    fn absent_among(&self, replicas: &[NodeIndex]) -> Vec<HostId> {
+        replicas.iter().filter(|node| self.absent.contains(node)).map(|&n| self.ring.node(n).id).collect()
     }
 
     fn present(&self, nodes: &[NodeIndex]) -> impl Iterator<Item = NodeIndex> {
@@ -195,6 +190,77 @@ impl Change<'_> {
     }
 }
 
+/// Whether `some` make a majority of the `replicas`: overall, and then wherever a local quorum can be.
+fn majorities(
+    some: &[NodeIndex],
+    replicas: &[NodeIndex],
+    replication: &Replication,
+) -> impl Iterator<Item = bool> {
+    let is_local = matches!(replication, Replication::NetworkTopology(_));
+    let datacenters = replicas.iter().filter(move |_| is_local).map(|node| Some(node.datacenter));
+    std::iter::once(None).chain(datacenters).map(|scope| {
+        let members = replicas.iter().filter(|node| scope.is_none_or(|scope| scope == node.datacenter));
+        2 * members.clone().filter(|node| some.contains(node)).count() > members.count()
+    })
+}
+
 fn without(nodes: &[NodeIndex], others: &[NodeIndex]) -> impl Iterator<Item = NodeIndex> {
     nodes.iter().copied().filter(|node| !others.contains(node))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::node;
+
+    /// The sources of each target. Nodes 0 to 3 are in the east, 4 and 5 in the west.
+    fn transfers(
+        old: &[usize],
+        new: &[usize],
+        absent: &[usize],
+    ) -> Result<Vec<(usize, Vec<usize>)>, Blocked> {
+        let ring = Ring::new((0..6).map(|id| node(id, if id < 4 { "e" } else { "w" }, "r", &[])).collect());
+        let pick = |nodes: &[usize]| nodes.iter().map(|&at| ring.indices()[at]).collect::<Vec<_>>();
+        let keeping = |nodes: &[usize]| {
+            let east = nodes.iter().filter(|&&at| at < 4).count();
+            Replication::NetworkTopology([("e".into(), east), ("w".into(), nodes.len() - east)].into())
+        };
+        let range = Move { first: Token(0), last: Token(9), old: pick(old), new: pick(new) };
+        let (old, new, absent) = (&keeping(old), &keeping(new), &pick(absent));
+        let transfers = Change { ring: &ring, old, new, absent, accept_loss: false }.transfers(&range)?;
+        Ok(transfers.iter().map(|t| (t.to.get(), t.from.iter().map(|from| from.get()).collect())).collect())
+    }
+
+    #[test]
+    fn a_newcomer_copies_its_partner_unless_that_is_absent() {
+        assert_eq!(transfers(&[0, 1, 2], &[0, 1, 3], &[0]), Ok(vec![(3, vec![2])]));
+        assert_eq!(transfers(&[0, 4], &[1, 5], &[]), Ok(vec![(1, vec![0]), (5, vec![4])]));
+        let merges = vec![(0, vec![1]), (1, vec![0]), (3, vec![0, 1])];
+        assert_eq!(transfers(&[0, 1, 2], &[0, 1, 3], &[2]), Ok(merges));
+    }
+
+    #[test]
+    fn a_factor_above_the_number_of_replicas_excuses_no_source() {
+        // A write made before the factor was raised may be on just two of the three.
+        let ring = Ring::new((0..3).map(|id| node(id, "e", "r", &[])).collect());
+        let (all, old, new) = (ring.indices(), &Replication::Simple(5), &Replication::Simple(1));
+        let range = Move { first: Token(0), last: Token(9), old: all.to_vec(), new: all[2..].to_vec() };
+        let change = Change { ring: &ring, old, new, absent: &all[..2], accept_loss: false };
+        assert!(matches!(change.transfers(&range), Err(Blocked::TooFewSources { .. })));
+        assert_eq!(Change { accept_loss: true, ..change }.transfers(&range), Ok(Vec::new()));
+    }
+
+    #[test]
+    fn a_blocked_range_names_the_nodes_that_it_needs() {
+        let (first, last) = (Token(0), Token(9));
+        let sources = |absent| Err(Blocked::TooFewSources { first, last, absent });
+        assert_eq!(transfers(&[0, 1, 2], &[0], &[1, 2, 3]), sources(vec![HostId(1), HostId(2)]));
+        assert_eq!(transfers(&[0, 1, 2, 4], &[0, 1, 2, 5], &[4]), sources(vec![HostId(4)]));
+        let targets = Blocked::TooFewTargets { first, last, absent: vec![HostId(0)] };
+        assert_eq!(transfers(&[0, 1, 2], &[0, 1], &[0]), Err(targets));
+        assert_eq!(
+            transfers(&[0], &[1], &[1]),
+            Err(Blocked::AbsentNewcomer { first, last, node: HostId(1) })
+        );
+    }
 }
