@@ -30,7 +30,8 @@ pub fn tell(message: impl Display) {
 
 /// Spells out control characters, and those that reorder text, with escapes that JSON also reads.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    let is_command = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_command =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_command) {
         return text.into();
     }

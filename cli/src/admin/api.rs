@@ -75,7 +75,11 @@ impl Api {
         self.get("cluster", None)
     }
 
-    pub fn get<T: DeserializeOwned>(self, route: &str, query: Option<(&str, &str)>) -> Result<Answer<T>, AdminError> {
+    pub fn get<T: DeserializeOwned>(
+        self,
+        route: &str,
+        query: Option<(&str, &str)>,
+    ) -> Result<Answer<T>, AdminError> {
         self.understand(agent(Some(TIMEOUT)).get(self.url(route)).query_pairs(query).call())
     }
 

@@ -59,7 +59,9 @@ pub struct Remove {
 impl Remove {
     pub fn run(&self) -> Result<(), AdminError> {
         let Remove { nodes, force, accept_loss, consent } = self;
-        consent.carry_out(json!({ "action": "remove", "nodes": nodes, "force": force, "accept_loss": accept_loss }))
+        consent.carry_out(
+            json!({ "action": "remove", "nodes": nodes, "force": force, "accept_loss": accept_loss }),
+        )
     }
 }
 
@@ -150,7 +152,8 @@ impl Plan {
         });
         let mut parts = vec![table(&heading, &heading[1..], shares)];
         if !self.transfers.is_empty() {
-            let rows = self.transfers.into_iter().map(|one| vec![one.from, one.to, ByteSize(one.bytes).to_string()]);
+            let rows =
+                self.transfers.into_iter().map(|one| vec![one.from, one.to, ByteSize(one.bytes).to_string()]);
             parts.push(table(&["From", "To", "Size"], &["Size"], rows));
         }
         parts.push(format!("About {} will be copied.", ByteSize(self.bytes)));

@@ -58,7 +58,9 @@ pub enum AdminError {
     Cancelled(u64),
     #[error("task {id} failed: {reason}")]
     Failed { id: u64, reason: String },
-    #[error("no node tells how task {id} is doing, though it may go on; see `gyre tasks`. The last try: {last}")]
+    #[error(
+        "no node tells how task {id} is doing, though it may go on; see `gyre tasks`. The last try: {last}"
+    )]
     OutOfSight { id: u64, last: Box<AdminError> },
     #[error("{0}")]
     Output(#[from] OutputError),

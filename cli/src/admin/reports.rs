@@ -12,7 +12,9 @@ use super::{AdminError, percent};
 use crate::terminal::table;
 
 #[derive(clap::Args)]
-#[command(after_help = "Each row begins with U (up) or D (down), then N (normal), J (joining) or L (leaving).")]
+#[command(
+    after_help = "Each row begins with U (up) or D (down), then N (normal), J (joining) or L (leaving)."
+)]
 pub struct Status {
     #[command(flatten)]
     target: Target,
@@ -97,7 +99,8 @@ impl Ring {
     pub fn run(&self) -> Result<(), AdminError> {
         let query = self.keyspace.as_deref().map(|keyspace| ("keyspace", keyspace));
         self.target.api()?.get("ring", query)?.print(self.json, |Tokens { tokens }| {
-            let heading: Vec<_> = ["Token"].into_iter().chain(Holder::HEADING).chain(query.map(|_| "Replicas")).collect();
+            let heading: Vec<_> =
+                ["Token"].into_iter().chain(Holder::HEADING).chain(query.map(|_| "Replicas")).collect();
             let rows = tokens.into_iter().map(|Vnode { token, owner, replicas }| {
                 [token].into_iter().chain(owner.cells()).chain(replicas.map(|all| all.join(","))).collect()
             });
@@ -135,11 +138,18 @@ struct Location {
 impl Locate {
     pub fn run(&self) -> Result<(), AdminError> {
         let body = json!({ "keyspace": self.table.0, "table": self.table.1, "key": self.key });
-        self.target.api()?.post("locate", &body)?.print(self.json, |Location { token, replicas, incoming }| {
-            let rows = [("replica", replicas), ("incoming", incoming)].into_iter().flat_map(|(role, holders)| {
-                holders.into_iter().map(move |holder| holder.cells().into_iter().chain([role.into()]).collect())
-            });
-            format!("Token {token}\n{}", table(&[&Holder::HEADING[..], &["Role"]].concat(), &[], rows))
-        })
+        self.target.api()?.post("locate", &body)?.print(
+            self.json,
+            |Location { token, replicas, incoming }| {
+                let rows = [("replica", replicas), ("incoming", incoming)].into_iter().flat_map(
+                    |(role, holders)| {
+                        holders
+                            .into_iter()
+                            .map(move |holder| holder.cells().into_iter().chain([role.into()]).collect())
+                    },
+                );
+                format!("Token {token}\n{}", table(&[&Holder::HEADING[..], &["Role"]].concat(), &[], rows))
+            },
+        )
     }
 }

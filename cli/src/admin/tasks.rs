@@ -127,7 +127,12 @@ impl Watch {
                 Ok(answer) => {
                     heard = Instant::now();
                     let task = &answer.value;
-                    let news = (task.state.clone(), task.step.clone(), task.error.clone(), (task.copied * 20.0) as u8);
+                    let news = (
+                        task.state.clone(),
+                        task.step.clone(),
+                        task.error.clone(),
+                        (task.copied * 20.0) as u8,
+                    );
                     if told.as_ref() != Some(&news) {
                         terminal::tell(task.progress());
                         told = Some(news);
@@ -136,7 +141,9 @@ impl Watch {
                         return Ok(answer);
                     }
                 }
-                Err(last) if heard.elapsed() > PATIENCE => return Err(AdminError::OutOfSight { id, last: last.into() }),
+                Err(last) if heard.elapsed() > PATIENCE => {
+                    return Err(AdminError::OutOfSight { id, last: last.into() });
+                }
                 // The node has left, or has not yet heard of the task.
                 Err(_) => self.0.rotate_left(1),
             }

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use gyre_ring::Consistency;
 
-use crate::client::{ClientError};
+use crate::client::ClientError;
 use crate::host::{Host, HostError};
 use crate::terminal::{self, OutputError};
 use cluster::Cluster;

@@ -33,7 +33,8 @@ pub enum DemoError {
 
 pub fn run() -> Result<(), DemoError> {
     serve::start_logging()?;
-    let mut signals = Signals::catch(&[SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()])?;
+    let mut signals =
+        Signals::catch(&[SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()])?;
     let home = tempfile::Builder::new().prefix("gyre-demo-").tempdir().map_err(DemoError::Directory)?;
     let terminal_mode = tcgetattr(io::stdin());
 

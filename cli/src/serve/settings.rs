@@ -70,7 +70,8 @@ impl Settings {
     pub fn read(path: &Path) -> Result<Settings, ServeError> {
         let text = std::fs::read_to_string(path)
             .map_err(|source| ServeError::Unreadable { path: path.into(), source })?;
-        toml::from_str(&text).map_err(|source| ServeError::Malformed { path: path.into(), source: source.into() })
+        toml::from_str(&text)
+            .map_err(|source| ServeError::Malformed { path: path.into(), source: source.into() })
     }
 
     /// Takes what these leave open from `file`, and the rest from the node's defaults.

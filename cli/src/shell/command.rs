@@ -28,7 +28,8 @@ pub enum CommandError {
 }
 
 /// Commands of `cqlsh` that would otherwise get a puzzling syntax error from the server.
-const LACKING: [&str; 10] = ["capture", "clear", "cls", "expand", "login", "paging", "serial", "show", "source", "tracing"];
+const LACKING: [&str; 10] =
+    ["capture", "clear", "cls", "expand", "login", "paging", "serial", "show", "source", "tracing"];
 
 impl Command {
     pub fn needs_no_semicolon(text: &str) -> bool {
@@ -83,7 +84,10 @@ fn copy(words: &mut Words) -> Result<CopyRequest, CommandError> {
             return Err(words.expected("= and the option's value"));
         }
         let value = words.quoted('\'').or_else(|| words.word().map(String::from));
-        options.set(name, &value.ok_or_else(|| words.expected("a number, true, false or text in single quotes"))?)?;
+        options.set(
+            name,
+            &value.ok_or_else(|| words.expected("a number, true, false or text in single quotes"))?,
+        )?;
         more = words.keyword("and") || words.symbol(',');
     }
     options.check()?;
@@ -165,7 +169,8 @@ mod tests {
 
     #[test]
     fn copy_is_read_with_cql_quoting() {
-        let text = "copy Shop.\"Orders\" (Id, \"a\"\"b\") -- why\n from 'o''k.csv' with header=TRUE and null=''";
+        let text =
+            "copy Shop.\"Orders\" (Id, \"a\"\"b\") -- why\n from 'o''k.csv' with header=TRUE and null=''";
         let Ok(Command::Copy(request)) = Command::parse(text) else { panic!("not a COPY") };
         assert_eq!(request.table, r#""shop"."Orders""#);
         assert_eq!(request.columns, [r#""id""#, r#""a""b""#]);

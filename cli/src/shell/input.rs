@@ -77,8 +77,9 @@ impl Input {
     /// The last statement of a script needs no semicolon.
     pub fn next(&mut self, keyspace: Option<&String>) -> Result<Option<(u64, String)>, ShellError> {
         while self.ready.is_empty() {
-            let line = self.read_line(keyspace).map_err(|source| {
-                ShellError::Input { name: format!("line {} of {}", self.lines_read + 1, self.name), source }
+            let line = self.read_line(keyspace).map_err(|source| ShellError::Input {
+                name: format!("line {} of {}", self.lines_read + 1, self.name),
+                source,
             })?;
             match line {
                 Some(line) => self.add(&line),
@@ -140,7 +141,8 @@ impl Input {
             line
         };
         let script = split_script(&text);
-        self.ready.extend(script.statements.iter().map(|statement| (line_of(statement), statement.text.into())));
+        self.ready
+            .extend(script.statements.iter().map(|statement| (line_of(statement), statement.text.into())));
         match script.incomplete {
             Some(last) if at_end || Command::needs_no_semicolon(last.text) => {
                 self.ready.push_back((line_of(&last), last.text.into()));

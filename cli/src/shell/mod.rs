@@ -111,14 +111,18 @@ impl Shell {
     /// Runs statements until the input ends or says EXIT.
     pub fn run(&mut self, mut input: Input) -> Result<(), ShellError> {
         if input.is_interactive() {
-            terminal::tell("End a statement with a semicolon. Type HELP for help, and EXIT or Ctrl-D to leave.");
+            terminal::tell(
+                "End a statement with a semicolon. Type HELP for help, and EXIT or Ctrl-D to leave.",
+            );
         }
         while let Some((line, text)) = input.next(self.client.session.get_keyspace().as_deref())? {
             match self.execute(&text, &mut input) {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(())) => break,
                 Err(error) if input.is_interactive() => terminal::tell(format_args!("error: {error}")),
-                Err(error) => return Err(ShellError::InScript { script: input.name, line, source: error.into() }),
+                Err(error) => {
+                    return Err(ShellError::InScript { script: input.name, line, source: error.into() });
+                }
             }
         }
         Ok(())

@@ -45,7 +45,8 @@ impl Printer {
         let columns = Column::all(page.column_specs());
         let rows = page.rows::<ColumnIterator>().map_err(ShellError::answer)?;
         let rows = rows.map(|row| row?.map(|cell| Ok(cell?.slice.map(|slice| slice.as_slice()))).collect());
-        let rows: Vec<Row> = rows.collect::<Result<_, scylla::errors::DeserializationError>>().map_err(ShellError::answer)?;
+        let rows: Vec<Row> =
+            rows.collect::<Result<_, scylla::errors::DeserializationError>>().map_err(ShellError::answer)?;
         let lines = match self.format {
             Format::Table => self.table(&columns, &rows),
             Format::Json => rows.iter().map(|row| json(&columns, row)).collect(),
@@ -69,7 +70,9 @@ impl Printer {
         let heading: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
         let rows = rows.iter().map(|row| texts(columns, row, |text| text.unwrap_or_else(|| "null".into())));
         let rows: Vec<Vec<String>> = rows.collect::<Result<_, _>>()?;
-        let grid = self.grid.get_or_insert_with(|| Grid::new(columns.iter().map(Column::is_number).collect(), " | "));
+        let grid = self
+            .grid
+            .get_or_insert_with(|| Grid::new(columns.iter().map(Column::is_number).collect(), " | "));
         let mut widened = grid.fit(&heading);
         for row in &rows {
             widened |= grid.fit(row);
@@ -81,7 +84,10 @@ impl Printer {
     fn csv(&self, columns: &[Column], rows: &[Row]) -> gyre_query::Result<Vec<String>> {
         let names = columns.iter().map(|column| csv_field(Some(column.name.clone())));
         let header = (self.pages == 0).then(|| Ok(names.collect::<Vec<_>>().join(",")));
-        header.into_iter().chain(rows.iter().map(|row| Ok(texts(columns, row, csv_field)?.join(",")))).collect()
+        header
+            .into_iter()
+            .chain(rows.iter().map(|row| Ok(texts(columns, row, csv_field)?.join(","))))
+            .collect()
     }
 
     fn write(&mut self, lines: &[String]) -> Result<(), OutputError> {
@@ -92,20 +98,29 @@ impl Printer {
     }
 }
 
-fn texts(columns: &[Column], row: &Row, show: impl Fn(Option<String>) -> String) -> gyre_query::Result<Vec<String>> {
+fn texts(
+    columns: &[Column],
+    row: &Row,
+    show: impl Fn(Option<String>) -> String,
+) -> gyre_query::Result<Vec<String>> {
     let cells = columns.iter().zip(row);
     cells.map(|(column, cell)| cell.map(|bytes| to_text(&column.ty, bytes)).transpose().map(&show)).collect()
 }
 
 fn json(columns: &[Column], row: &Row) -> gyre_query::Result<String> {
-    let members = columns.iter().zip(row).map(|(column, &cell)| Ok((column.name.clone(), to_json(&column.ty, cell)?)));
+    let members =
+        columns.iter().zip(row).map(|(column, &cell)| Ok((column.name.clone(), to_json(&column.ty, cell)?)));
     Ok(serde_json::Value::Object(members.collect::<gyre_query::Result<_>>()?).to_string())
 }
 
 /// Quotes whatever COPY would otherwise read as something else.
 fn csv_field(text: Option<String>) -> String {
     match text {
-        Some(text) if matches!(&*text, "" | "\\.") || text.contains([',', '"', '\r', '\n']) || text.trim() != text => {
+        Some(text)
+            if matches!(&*text, "" | "\\.")
+                || text.contains([',', '"', '\r', '\n'])
+                || text.trim() != text =>
+        {
             format!("\"{}\"", text.replace('"', "\"\""))
         }
         plain => plain.unwrap_or_default(),

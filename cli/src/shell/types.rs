@@ -37,7 +37,9 @@ fn convert(ty: &ColumnType) -> Type {
         ColumnType::Native(native) => scalar(native),
         ColumnType::Collection { typ: CollectionType::List(element), .. } => Type::List(boxed(element)),
         ColumnType::Collection { typ: CollectionType::Set(element), .. } => Type::Set(boxed(element)),
-        ColumnType::Collection { typ: CollectionType::Map(key, value), .. } => Type::Map(boxed(key), boxed(value)),
+        ColumnType::Collection { typ: CollectionType::Map(key, value), .. } => {
+            Type::Map(boxed(key), boxed(value))
+        }
         ColumnType::Tuple(fields) => Type::Tuple(fields.iter().map(convert).collect()),
         // Its encoding is that of a tuple of its fields.
         ColumnType::UserDefinedType { definition, .. } => {

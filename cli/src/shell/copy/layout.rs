@@ -23,9 +23,13 @@ pub enum Fault {
          header with SKIPLINES. To take fields by position instead, use HEADER = false AND SKIPROWS = 1"
     )]
     NoHeader(String),
-    #[error("'{name}' in the header is not one of the columns ({known}). To leave it out, list those to load: COPY table (a, b, …) FROM")]
+    #[error(
+        "'{name}' in the header is not one of the columns ({known}). To leave it out, list those to load: COPY table (a, b, …) FROM"
+    )]
     UnknownColumn { name: String, known: String },
-    #[error("the header lacks column {0}. To take fields by position instead, use HEADER = false AND SKIPROWS = 1")]
+    #[error(
+        "the header lacks column {0}. To take fields by position instead, use HEADER = false AND SKIPROWS = 1"
+    )]
     MissingColumn(String),
     #[error("the header names column {0} twice")]
     Repeated(String),
@@ -39,9 +43,13 @@ pub enum Fault {
     FieldCount { expected: usize, names: String, found: usize },
     #[error("it has a value, but the header gives it no name")]
     Unnamed,
-    #[error("the field goes on after its closing quote. Double a quote that is part of a value, or set ESCAPE = '\\'")]
+    #[error(
+        "the field goes on after its closing quote. Double a quote that is part of a value, or set ESCAPE = '\\'"
+    )]
     StrayQuote,
-    #[error("the text has spaces around it, as the header has; add TRIM = true to drop them or TRIM = false to keep them")]
+    #[error(
+        "the text has spaces around it, as the header has; add TRIM = true to drop them or TRIM = false to keep them"
+    )]
     Padded,
     #[error("'{0}' has a point, but DECIMALSEP is a comma")]
     Point(String),
@@ -99,9 +107,15 @@ impl Layout {
 
     /// Fields as `header` names them. If the user `listed` the columns, the header must have
     /// those and may have more; if not, it may have any of the table's and no others.
-    pub fn by_name(columns: &[Column], listed: bool, header: &Record, options: &CopyOptions) -> Result<Layout, Fault> {
+    pub fn by_name(
+        columns: &[Column],
+        listed: bool,
+        header: &Record,
+        options: &CopyOptions,
+    ) -> Result<Layout, Fault> {
         let names: Vec<&str> = header.fields().map(text).collect::<Result<_, _>>()?;
-        let found: Vec<Option<&Column>> = names.iter().map(|name| find(columns, name)).collect::<Result<_, _>>()?;
+        let found: Vec<Option<&Column>> =
+            names.iter().map(|name| find(columns, name)).collect::<Result<_, _>>()?;
         let known = || columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", ");
         if found.iter().all(Option::is_none) {
             check_delimiter(header, options)?;
@@ -150,7 +164,9 @@ impl Layout {
         let mut values = Vec::with_capacity(expected + 1);
         for (position, (slot, field)) in self.slots.iter().zip(record.fields()).enumerate() {
             match slot {
-                Slot::Column(column) => values.push(self.value(column, field).map_err(|fault| at(position, fault))?),
+                Slot::Column(column) => {
+                    values.push(self.value(column, field).map_err(|fault| at(position, fault))?)
+                }
                 Slot::Unnamed if !field.is_blank() => return Err(at(position, Fault::Unnamed)),
                 Slot::Unnamed | Slot::Ignored(_) => {}
             }
@@ -178,7 +194,9 @@ impl Layout {
             return Err(Fault::Point(text.into()));
         }
         let plain = if has_comma_mark { text.replace(',', ".").into() } else { Cow::from(text) };
-        from_text(&column.ty, &plain).map(Some).map_err(|error| Fault::Value { error, hint: hint(column, &plain) })
+        from_text(&column.ty, &plain)
+            .map(Some)
+            .map_err(|error| Fault::Value { error, hint: hint(column, &plain) })
     }
 
     fn name(&self, position: usize) -> String {
@@ -206,7 +224,8 @@ fn hint(column: &Column, text: &str) -> String {
 
 /// The column of exactly this name, or else the only one that differs in letter case and spacing.
 fn find<'a>(columns: &'a [Column], name: &str) -> Result<Option<&'a Column>, Fault> {
-    let loose = |name: &str| name.to_lowercase().replace(|c: char| c.is_whitespace() || matches!(c, '_' | '-'), "");
+    let loose =
+        |name: &str| name.to_lowercase().replace(|c: char| c.is_whitespace() || matches!(c, '_' | '-'), "");
     if let Some(exact) = columns.iter().find(|column| column.name == name.trim()) {
         return Ok(Some(exact));
     }
@@ -217,9 +236,11 @@ fn find<'a>(columns: &'a [Column], name: &str) -> Result<Option<&'a Column>, Fau
 
 /// Explains a first record that does not fit, if another delimiter would cut it into more fields.
 fn check_delimiter(record: &Record, options: &CopyOptions) -> Result<(), Fault> {
-    let count = |delimiter| record.fields().flat_map(|field| field.bytes).filter(|&&byte| byte == delimiter).count();
+    let count =
+        |delimiter| record.fields().flat_map(|field| field.bytes).filter(|&&byte| byte == delimiter).count();
     let others = [(b',', ","), (b';', ";"), (b'\t', r"\t"), (b'|', "|")].into_iter();
-    let likeliest = others.filter(|&(byte, _)| byte != options.delimiter).max_by_key(|&(byte, _)| count(byte));
+    let likeliest =
+        others.filter(|&(byte, _)| byte != options.delimiter).max_by_key(|&(byte, _)| count(byte));
     match likeliest {
         Some((byte, name)) if count(byte) >= record.fields().len() => Err(Fault::Delimiter(name)),
         _ => Ok(()),
@@ -302,7 +323,10 @@ mod tests {
 
     #[test]
     fn a_list_of_columns_selects_from_the_header() {
-        assert_eq!(load(b"gust,wind_speed,city\nx,2,Oslo", &[HEADER], true).unwrap(), "wind_speed=2.0 city=Oslo");
+        assert_eq!(
+            load(b"gust,wind_speed,city\nx,2,Oslo", &[HEADER], true).unwrap(),
+            "wind_speed=2.0 city=Oslo"
+        );
         assert!(load(b"city,gust\nOslo,2", &[HEADER], true).unwrap_err().contains("lacks column wind_speed"));
     }
 }

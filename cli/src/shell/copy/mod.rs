@@ -74,7 +74,12 @@ impl Progress {
     }
 }
 
-pub fn run(client: &Client, level: Consistency, request: &CopyRequest, script: &mut Input) -> Result<(), CopyError> {
+pub fn run(
+    client: &Client,
+    level: Consistency,
+    request: &CopyRequest,
+    script: &mut Input,
+) -> Result<(), CopyError> {
     let began = Instant::now();
     let load = Load { client, level, request, progress: Arc::default() };
     if let Some(path) = &request.file {
@@ -132,7 +137,11 @@ impl Load<'_> {
     }
 
     /// Reads up to the first row to load, which is left in `record`. `None` if there is none.
-    fn find_first_row(&self, records: &mut Records<impl BufRead>, record: &mut Record) -> Result<Option<Layout>, CopyError> {
+    fn find_first_row(
+        &self,
+        records: &mut Records<impl BufRead>,
+        record: &mut Record,
+    ) -> Result<Option<Layout>, CopyError> {
         let CopyRequest { table, columns: listed, options, .. } = self.request;
         // The server's description of a SELECT gives the columns and checks their names.
         let selection = if listed.is_empty() { "*".into() } else { listed.join(", ") };
@@ -159,9 +168,11 @@ impl Load<'_> {
 
     fn insert(&self, layout: &Layout) -> Result<PreparedStatement, ClientError> {
         let names: Vec<String> = layout.columns().map(|column| quote_name(&column.name)).collect();
-        let (table, markers, names) = (&self.request.table, vec!["?"; names.len()].join(", "), names.join(", "));
+        let (table, markers, names) =
+            (&self.request.table, vec!["?"; names.len()].join(", "), names.join(", "));
         let ttl = self.request.options.ttl.map_or(String::new(), |ttl| format!(" AND TTL {ttl}"));
-        let mut insert = self.prepare(format!("INSERT INTO {table} ({names}) VALUES ({markers}) USING TIMESTAMP ?{ttl}"))?;
+        let mut insert =
+            self.prepare(format!("INSERT INTO {table} ({names}) VALUES ({markers}) USING TIMESTAMP ?{ttl}"))?;
         insert.set_consistency(self.level);
         Ok(insert)
     }

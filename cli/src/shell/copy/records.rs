@@ -15,7 +15,9 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error("line {0}: a quote opens and never closes. Double a quote that is part of a value, or set QUOTE or ESCAPE")]
+    #[error(
+        "line {0}: a quote opens and never closes. Double a quote that is part of a value, or set QUOTE or ESCAPE"
+    )]
     Unclosed(u64),
     #[error("line {0}: the row is longer than 64 MiB")]
     TooLong(u64),
@@ -132,7 +134,10 @@ impl<R: BufRead> Records<R> {
                     }
                     _ if byte == delimiter => record.end_field(std::mem::replace(&mut state, State::Bare)),
                     _ if matches!(byte, b'\r' | b'\n') => {}
-                    State::Bare if byte == quote && record.bytes[record.field_start()..].iter().all(|&b| b == b' ') => {
+                    State::Bare
+                        if byte == quote
+                            && record.bytes[record.field_start()..].iter().all(|&b| b == b' ') =>
+                    {
                         record.bytes.truncate(record.field_start());
                         state = State::Quoted;
                     }
@@ -163,7 +168,10 @@ impl<R: BufRead> Records<R> {
         self.line.clear();
         while !matches!(self.line.last(), Some(b'\r' | b'\n')) {
             let buffer = self.source.fill_buf()?;
-            let length = buffer.iter().position(|byte| matches!(byte, b'\r' | b'\n')).map_or(buffer.len(), |at| at + 1);
+            let length = buffer
+                .iter()
+                .position(|byte| matches!(byte, b'\r' | b'\n'))
+                .map_or(buffer.len(), |at| at + 1);
             if length == 0 {
                 break;
             }
@@ -199,10 +207,11 @@ mod tests {
         let mut records = Records::new(source, CopyOptions { escape, ..CopyOptions::default() }, true);
         let (mut record, mut found) = (Record::default(), Vec::new());
         while records.read(&mut record)? {
-            let fields = record.fields().map(|Field { bytes, quoted }| match String::from_utf8_lossy(bytes) {
-                text if quoted => format!("[{text}]"),
-                text => text.into_owned(),
-            });
+            let fields =
+                record.fields().map(|Field { bytes, quoted }| match String::from_utf8_lossy(bytes) {
+                    text if quoted => format!("[{text}]"),
+                    text => text.into_owned(),
+                });
             let flaw = if record.stray_quote.is_some() { "!" } else { "" };
             found.push(format!("{}:{}{flaw}", record.line, fields.collect::<Vec<_>>().join("|")));
         }

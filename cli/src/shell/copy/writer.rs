@@ -101,7 +101,10 @@ async fn write_all(
     while let Some((line, outcome)) = outcomes.next().await {
         match outcome {
             Ok(_) => progress.loaded(),
-            Err(ExecutionError::LastAttemptError(RequestAttemptError::DbError(DbError::Invalid, message))) => {
+            Err(ExecutionError::LastAttemptError(RequestAttemptError::DbError(
+                DbError::Invalid,
+                message,
+            ))) => {
                 progress.reject(&BadRow::whole(line, Fault::Refused(message)));
             }
             Err(error) => return Err(CopyError::Interrupted { line, cause: error.into() }),

@@ -1,0 +1,57 @@
+//! `gyre shell`: where statements come from, and how rows are printed.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::node::Node;
+
+fn node_with_pets() -> Node {
+    let node = Node::found();
+    node.cql(
+        "CREATE KEYSPACE home; USE home;
+         CREATE TABLE pets (owner int, name text, age bigint, PRIMARY KEY (owner, name));
+         INSERT INTO pets (owner, name, age) VALUES (1, 'Rex; \"Jr\"', 12);
+         INSERT INTO pets (owner, name) VALUES (1, 'タマ')",
+    );
+    node
+}
+
+#[test]
+fn rows_come_as_a_table_json_or_csv() {
+    let node = node_with_pets();
+    let print =
+        |format| node.shell(&["-k", "home", "--format", format, "-e", "SELECT name, age FROM pets"], "");
+    let table =
+        ["name      |  age", "----------+-----", "Rex; \"Jr\" |   12", "タマ      | null", "(2 rows)", ""];
+    assert_eq!(print("table").succeeds(), table.join("\n") + "\n");
+    assert_eq!(print("csv").succeeds(), "name,age\n\"Rex; \"\"Jr\"\"\",12\nタマ,\n");
+    let rows = [json!({ "name": "Rex; \"Jr\"", "age": "12" }), json!({ "name": "タマ", "age": null })];
+    assert_eq!(print("json").json_lines(), rows);
+}
+
+#[test]
+fn a_script_stops_at_its_first_error_and_names_the_line() {
+    let node = node_with_pets();
+    let script = "USE home;\r\nINSERT INTO pets (owner, name)\r\n VALUES (2, 'a');\r\n-- so far; so good\r\n\
+                  SELECT nmae FROM pets;\r\nINSERT INTO pets (owner, name) VALUES (2, 'b');";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, script).unwrap();
+    node.shell(&["-f", file.path().to_str().unwrap()], "").fails_with("statement at line 5: ");
+    node.shell(&[], script).fails_with("standard input, statement at line 5: ");
+    assert_eq!(node.cql("SELECT name FROM home.pets WHERE owner = 2"), [json!({ "name": "a" })]);
+
+    node.shell(&["-k", "away", "-e", "SELECT * FROM pets"], "").fails_with("cannot use keyspace away");
+    node.shell(&["-f", "missing.cql"], "").fails_with("cannot read missing.cql");
+}
+
+#[test]
+fn the_consistency_level_reaches_the_server() {
+    let node = node_with_pets();
+    assert_eq!(
+        node.shell(&[], "CONSISTENCY\nconsistency one\nCONSISTENCY\nEXIT\nnonsense;").succeeds(),
+        "LOCAL_QUORUM\nONE\n"
+    );
+    node.shell(&["-e", "CONSISTENCY TWO; SELECT * FROM home.pets"], "").fails_with("TWO needs 2 replicas");
+    node.shell(&["--consistency", "three", "-e", "SELECT * FROM home.pets"], "").fails_with("THREE needs 3");
+}
