@@ -24,17 +24,17 @@ fn larger_votes() -> [Metadata; 4] {
 fn larger_changes() -> Vec<Script> {
     let (start, across) = (Script::start, Script::across);
     vec![
-        start("ABCD", 3).to("BCD", 3).doubting("ABCD"),
-        start("ABC", 3).to("DEABC", 3).doubting("ABC"),
-        start("ABCDE", 3).to("ABCDE", 5).doubting("AB"),
-        start("ABCD", 4).to("ABCD", 2).doubting("ABCD"),
-        start("ABC", 3).to("ABC", 5).to("C", 1).doubting("AB"),
-        start("ABC", 3).to("DABC", 3).rolled_back().to("DABC", 3),
-        start("ABC", 3).to("DABC", 3).to("ABC", 3).doubting("D"),
-        start("ABC", 1).to("ABC", 3).doubting("ABC").to("ABC", 1).doubting("ABC"),
-        across(Quorum, "ABa", [2, 1]).to_both("ABb", [2, 1]).doubting("Aa"),
-        across(LocalQuorum, "ABCa", [3, 1]).to_both("ABa", [2, 1]).doubting("ABC"),
-        across(EachQuorum, "ABa", [2, 1]).to_both("ACb", [2, 1]).doubting("B"),
+        start("ABCD", 3).then("BCD", 3).doubting("ABCD"),
+        start("ABC", 3).then("DEABC", 3).doubting("ABC"),
+        start("ABCDE", 3).then("ABCDE", 5).doubting("AB"),
+        start("ABCD", 4).then("ABCD", 2).doubting("ABCD"),
+        start("ABC", 3).then("ABC", 5).then("C", 1).doubting("AB"),
+        start("ABC", 3).then("DABC", 3).rolled_back().then("DABC", 3),
+        start("ABC", 3).then("DABC", 3).then("ABC", 3).doubting("D"),
+        start("ABC", 1).then("ABC", 3).doubting("ABC").then("ABC", 1).doubting("ABC"),
+        across(Quorum, "ABa", [2, 1]).then_across("ABb", [2, 1]).doubting("Aa"),
+        across(LocalQuorum, "ABCa", [3, 1]).then_across("ABa", [2, 1]).doubting("ABC"),
+        across(EachQuorum, "ABa", [2, 1]).then_across("ACb", [2, 1]).doubting("B"),
     ]
 }
 

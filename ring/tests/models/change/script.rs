@@ -138,11 +138,11 @@ impl Script {
             .settle(Layout::new(members, factors, level))
     }
 
-    pub fn to(self, members: &str, factor: usize) -> Script {
-        self.to_both(members, [factor, 0])
+    pub fn then(self, members: &str, factor: usize) -> Script {
+        self.then_across(members, [factor, 0])
     }
 
-    pub fn to_both(mut self, members: &str, factors: [usize; 2]) -> Script {
+    pub fn then_across(mut self, members: &str, factors: [usize; 2]) -> Script {
         let old = self.epochs[self.epochs.len() - 1].new.clone();
         let new = Layout::new(members, factors, self.level);
         let range =
