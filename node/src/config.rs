@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use bincode::{Decode, Encode};
+use gyre_ring::{HostId, Node, Weight};
 
 use crate::error::NodeError;
 
@@ -44,6 +45,23 @@ impl Config {
     pub const DATACENTER: &str = "datacenter1";
     pub const RACK: &str = "rack1";
 
+    /// The node as it would join.
+    pub(crate) fn describe(&self, id: HostId) -> Node {
+        let (datacenter, rack) = (Self::DATACENTER.into(), Self::RACK.into());
+        self.describe_like(id, &Node { id, datacenter, rack, weight: Weight::ONE, tokens: Vec::new() })
+    }
+
+    /// The same, with what was not given taken from `model`.
+    pub(crate) fn describe_like(&self, id: HostId, model: &Node) -> Node {
+        Node {
+            id,
+            datacenter: self.datacenter.as_ref().unwrap_or(&model.datacenter).clone(),
+            rack: self.rack.as_ref().unwrap_or(&model.rack).clone(),
+            weight: self.weight.and_then(|weight| Weight::new(weight).ok()).unwrap_or(model.weight),
+            tokens: Vec::new(),
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), NodeError> {
         if self.listen.is_unspecified() {
             return Err(NodeError::Wildcard(self.listen));
@@ -57,7 +75,7 @@ impl Config {
         if self.replace.is_some() && self.join.is_empty() {
             return Err(NodeError::ReplaceAlone);
         }
-        self.weight.map(gyre_ring::Weight::new).transpose()?;
+        self.weight.map(Weight::new).transpose()?;
         [&self.datacenter, &self.rack].into_iter().flatten().try_for_each(|name| check_place(name))
     }
 }

@@ -14,6 +14,7 @@ use crate::front::{Clients, Statements};
 use crate::host::Stream;
 use crate::link::{self, Calls, Lane, Link, Links};
 use crate::memory::Memory;
+use crate::movement::Exports;
 use crate::node::{Node, Phase};
 use crate::replica::Commits;
 
@@ -25,6 +26,7 @@ pub(crate) struct Core {
     pub commits: Commits,
     pub statements: Statements,
     pub clients: Clients,
+    pub exports: Exports,
     /// About the largest page that a peer has sent lately.
     pub page_hint: Cell<usize>,
     routes: RefCell<Rc<Routes>>,
@@ -138,6 +140,7 @@ impl Mailbox {
             commits: Commits::default(),
             statements: Statements::new(node.budget.statements / 2 / node.cores.len()),
             clients: Clients::default(),
+            exports: Exports::default(),
             page_hint: Cell::new(0),
             routes: RefCell::new(Routes::of(&node)),
             node,
@@ -158,5 +161,15 @@ impl Mailbox {
 impl Core {
     pub fn spawn<F: Future<Output = ()> + 'static>(self: &Rc<Self>, task: impl FnOnce(Rc<Core>) -> F) {
         spawn_local(task(self.clone()));
+    }
+}
+
+/// Runs work that must not be left half done, even if its caller is dropped.
+pub(crate) async fn detached<T: 'static>(work: impl Future<Output = T> + 'static) -> T {
+    match spawn_local(work).await {
+        Ok(result) => result,
+        // The core is stopping, so the caller is about to be dropped too.
+        Err(error) if error.is_cancelled() => std::future::pending().await,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
     }
 }

@@ -29,6 +29,9 @@ pub enum NodeError {
     #[error(transparent)]
     Weight(#[from] InvalidWeight),
 
+    #[error("the first node of a cluster must hold data; give it a --weight above 0, or --join")]
+    WeightlessFounder,
+
     #[error("--replace needs --join, with the address of a live node")]
     ReplaceAlone,
 
@@ -101,6 +104,9 @@ pub enum RequestError {
     #[error("the voting nodes did not all answer in time; the change may still apply. Check before you retry")]
     Undecided,
 
+    #[error("too many changes of the schema or the ring are being made at once; nothing was changed. Try again")]
+    Contended,
+
     #[error("this node has had no memory to spare for too long; nothing was written. Send less at once")]
     Overloaded,
 
@@ -140,7 +146,7 @@ impl RequestError {
             Self::Query(error) => error.code(),
             Self::Refused(_) => 0x2200,
             Self::Unavailable { .. } | Self::NoMajority(_) => 0x1000,
-            Self::Overloaded => 0x1001,
+            Self::Overloaded | Self::Contended => 0x1001,
             Self::NotServing => 0x1002,
             Self::Write(Unfinished { failure: None, .. }) | Self::Undecided => 0x1100,
             Self::Read(Unfinished { failure: None, .. }) => 0x1200,

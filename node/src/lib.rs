@@ -1,1 +1,34 @@
-//! The Gyre server.
+//! The Gyre server: front doors, coordinator, replica, membership and movement.
+//!
+//! A request travels one way. A front door (`front`) has `gyre_query` plan it; the `coordinator`
+//! sends its reads and writes to the replicas that the ring names, over node links (`link`); each
+//! `replica` serves them from its store. `cluster` keeps the members and the schema agreed, and
+//! `movement` changes the ring.
+//!
+//! [`Server`] runs a node on a real machine. A simulator gives [`Node::open`] a [`Host`] of its
+//! own instead, and runs the same code on one thread.
+
+mod clock;
+mod cluster;
+mod config;
+mod coordinator;
+mod core;
+mod error;
+mod front;
+mod host;
+mod link;
+mod memory;
+mod movement;
+mod node;
+mod replica;
+mod server;
+mod wire;
+
+pub use config::{Addresses, Config};
+pub use error::NodeError;
+pub use front::http::{Api, ApiError};
+pub use host::{Host, Notes, Priority, Stream};
+pub use node::Node;
+pub use server::Server;
+
+pub use crate::core::{CoreHandle, Mailbox};

@@ -42,6 +42,11 @@ impl Budget {
         (self.requests / 6).min(16 << 20)
     }
 
+    /// The bodies of all HTTP requests that are being read or served.
+    pub fn bodies(&self) -> usize {
+        (self.requests / 6).min(256 << 20)
+    }
+
     /// The largest result that is not paged.
     pub fn result_limit(&self) -> usize {
         (self.requests / 6).min(128 << 20)

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gyre_ring::HostId;
 use gyre_storage::Store;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 
 use crate::clock::Clock;
 use crate::cluster::{self, Epoch, Gossip, Ledger, View};
@@ -28,6 +28,8 @@ pub struct Node {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) budget: Budget,
     pub(crate) pool: Arc<Pool>,
+    /// Room for the bodies of HTTP requests, in bytes.
+    pub(crate) bodies: Arc<Semaphore>,
     pub(crate) store: Arc<Store>,
     pub(crate) clock: Clock,
     pub(crate) texts: Texts,
@@ -48,6 +50,7 @@ struct State {
     view: Arc<View>,
     down: BTreeSet<HostId>,
     phase: Phase,
+    is_listening: bool,
     ending: Option<Result<(), Arc<NodeError>>>,
 }
 
@@ -83,6 +86,7 @@ impl Node {
             host,
             budget,
             pool: Arc::new(Pool::new(budget.requests)),
+            bodies: Arc::new(Semaphore::new(budget.bodies())),
             store,
             clock: Clock::new(),
             texts: Texts::new(budget.statements / 2),
@@ -97,6 +101,7 @@ impl Node {
                 view: Arc::new(view),
                 down: BTreeSet::new(),
                 phase: Phase::Starting,
+                is_listening: false,
                 ending: None,
             }),
             changed: Notify::new(),
@@ -129,7 +134,8 @@ impl Node {
 
     /// Takes a peer for down, until it is heard from. That never moves data.
     pub fn suspect(&self, peer: HostId) {
-        if peer != self.id && self.change(|state| state.down.insert(peer)) {
+        let is_news = peer != self.id && self.is_up(peer) && self.view().metadata.members.contains_key(&peer);
+        if is_news && self.change(|state| state.down.insert(peer)) {
             self.on_each_core(move |core| core.close_links(peer));
             self.announce(peer, "down", ClientEvent::Down);
         }
@@ -143,7 +149,7 @@ impl Node {
 
     fn announce(&self, peer: HostId, state: &str, event: fn(std::net::SocketAddr) -> ClientEvent) {
         let view = self.view();
-        if let Some(member) = view.shown_members().find(|member| member.node.id == peer) {
+        if let Some(member) = view.shown().map(|(member, _)| member).find(|member| member.node.id == peer) {
             tracing::info!("{} is {state}", member.addresses.link);
             self.tell_clients(event(member.addresses.cql));
         }
@@ -158,7 +164,33 @@ impl Node {
     }
 
     pub(crate) fn publish(&self, view: Arc<View>) {
-        self.change(|state| state.view = view);
+        self.change(|state| {
+            state.down.retain(|id| view.metadata.members.contains_key(id));
+            state.view = view;
+        });
+    }
+
+    pub(crate) fn down(&self) -> Vec<HostId> {
+        self.state.lock().down.iter().copied().collect()
+    }
+
+    /// Whether the CQL port is open, or will never be.
+    pub(crate) fn is_listening(&self) -> bool {
+        let state = self.state.lock();
+        state.is_listening || state.ending.is_some()
+    }
+
+    pub(crate) fn start_listening(&self) {
+        self.change(|state| state.is_listening = true);
+    }
+
+    pub(crate) fn http_is_idle(&self) -> bool {
+        self.bodies.available_permits() == self.budget.bodies()
+    }
+
+    /// Makes those who wait in [`Self::until`] look again.
+    pub(crate) fn notify(&self) {
+        self.changed.notify_waiters();
     }
 
     pub(crate) fn phase(&self) -> Phase {

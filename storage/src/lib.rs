@@ -47,6 +47,7 @@ mod record;
 mod shard;
 mod sizes;
 mod store;
+mod transfer;
 mod view;
 
 pub use compaction::Purge;
@@ -66,3 +67,4 @@ pub use record::Record;
 use shard::Shard;
 pub use sizes::Sizes;
 pub use store::{Store, Synced, Usage};
+pub use transfer::{Chunk, Export, Import, Mark, TokenRange};

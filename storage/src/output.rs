@@ -11,7 +11,7 @@ use crate::error::{Doing, Error, Result};
 use crate::file::{self, FileWriter, TableFile};
 use crate::model::{Bounds, KeyRef, Partition, Position};
 use crate::read::{Merger, Source, Want};
-use crate::{Shard, Store, Wait, disk};
+use crate::{Disk, Shard, Store, Wait, disk};
 
 impl Store {
     /// The files are durable, but count only once they are installed.
@@ -21,7 +21,7 @@ impl Store {
         bits: u8,
         mut purger: Option<Purger>,
     ) -> Result<Vec<Arc<TableFile>>> {
-        let mut output = Output { store: self, bits, writer: None, numbers: Vec::new() };
+        let mut output = Output { store: self, bits, writer: None, drafts: Drafts::new(self) };
         let mut merger = Merger::new(sources, true, Wait::ForDisk);
         let mut next = merger.first_key(&Position::before(Token::MIN), Token::MAX)?;
         while let Some(key) = next {
@@ -37,12 +37,11 @@ impl Store {
     }
 }
 
-/// Dropping it unfinished removes its files.
 struct Output<'a> {
     store: &'a Store,
     bits: u8,
     writer: Option<FileWriter>,
-    numbers: Vec<u64>,
+    drafts: Drafts,
 }
 
 impl Output<'_> {
@@ -62,36 +61,52 @@ impl Output<'_> {
 
     fn start_file(&mut self, first: Token) -> Result<&mut FileWriter> {
         self.writer.take().map(FileWriter::finish).transpose()?;
-        let number = self.store.next_file.fetch_add(1, Relaxed);
-        self.numbers.push(number);
-        let writer = FileWriter::create(
-            &*self.store.disk,
-            number,
-            Shard::of(first, self.bits),
-            first,
-            self.store.sizes,
-        )?;
-        Ok(self.writer.insert(writer))
+        let Store { disk, sizes, .. } = self.store;
+        let number = self.drafts.add(self.store);
+        Ok(self.writer.insert(FileWriter::create(&**disk, number, Shard::of(first, self.bits), first, *sizes)?))
     }
 
-    fn finish(mut self) -> Result<Vec<Arc<TableFile>>> {
-        let Store { disk, cache, .. } = self.store;
-        if let Some(writer) = self.writer.take() {
-            writer.finish()?;
-            disk.sync_names().doing("sync", "the data directory")?;
+    fn finish(self) -> Result<Vec<Arc<TableFile>>> {
+        self.writer.map(FileWriter::finish).transpose()?;
+        self.drafts.open(self.store)
+    }
+}
+
+/// Files that are being written. Dropping this removes them.
+pub(crate) struct Drafts {
+    disk: Arc<dyn Disk>,
+    numbers: Vec<u64>,
+}
+
+impl Drafts {
+    pub fn new(store: &Store) -> Self {
+        Self { disk: store.disk.clone(), numbers: Vec::new() }
+    }
+
+    /// The number for one more.
+    pub fn add(&mut self, store: &Store) -> u64 {
+        let number = store.next_file.fetch_add(1, Relaxed);
+        self.numbers.push(number);
+        number
+    }
+
+    /// Makes their names durable. Their content must be so already.
+    pub fn open(mut self, store: &Store) -> Result<Vec<Arc<TableFile>>> {
+        if !self.numbers.is_empty() {
+            self.disk.sync_names().doing("sync", "the data directory")?;
         }
-        let open = |&number: &u64| TableFile::open(&**disk, number, cache).map(Arc::new);
+        let open = |&number: &u64| TableFile::open(&*self.disk, number, &store.cache).map(Arc::new);
         let files = self.numbers.iter().map(open).collect::<Result<_>>()?;
         self.numbers.clear();
         Ok(files)
     }
 }
 
-impl Drop for Output<'_> {
+impl Drop for Drafts {
     fn drop(&mut self) {
         for &number in &self.numbers {
             // If this fails too, the next start removes what the manifest does not list.
-            let _ = self.store.disk.remove(&disk::numbered(number, file::EXTENSION));
+            let _ = self.disk.remove(&disk::numbered(number, file::EXTENSION));
         }
     }
 }

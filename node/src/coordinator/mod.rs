@@ -19,7 +19,7 @@ use std::time::Duration;
 use gyre_ring::NodeIndex;
 use gyre_query::Table;
 
-use crate::cluster::{Epoch, TableRoute};
+use crate::cluster::TableRoute;
 use crate::core::{Core, Routes};
 use crate::error::RequestError;
 
@@ -47,7 +47,7 @@ fn tag_of(node: NodeIndex) -> u16 {
 impl Core {
     /// Learns the epoch for which `replica` has refused a request.
     async fn heed(self: &Rc<Self>, routes: &Routes, replica: NodeIndex) {
-        let next = Epoch(routes.view.metadata.epoch.0 + 1);
+        let next = routes.view.metadata.epoch.next();
         self.catch_up(routes.view.member(replica).peer(), next).await;
         if self.position().1 < next {
             // The replica has raised its fence, and is still busy with adopting the epoch.

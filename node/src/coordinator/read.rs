@@ -50,7 +50,8 @@ impl Core {
             let routes = self.routes();
             let route = routes.route(table)?;
             let alone = matches!(level, Consistency::One | Consistency::LocalOne);
-            let layouts = if alone { &route.layouts[..1] } else { &route.layouts[..] };
+            let layouts = &route.spread.layouts;
+            let layouts = if alone { &layouts[..1] } else { &layouts[..] };
             let mut read = Read { table: route.storage, ..read.clone() };
             let (token, rest) = keep_to_one_range(&mut read, layouts);
             let mut quorum = Quorum::new(&routes.view, layouts, token, level);

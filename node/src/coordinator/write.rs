@@ -146,7 +146,7 @@ fn plan<'a>(
     level: Consistency,
 ) -> Result<(TableId, Quorum<'a>, Nodes), RequestError> {
     let route = routes.route(table)?;
-    let mut quorum = Quorum::new(&routes.view, &route.layouts, mutation.key().token, level);
+    let mut quorum = Quorum::new(&routes.view, &route.spread.layouts, mutation.key().token, level);
     let mut live = quorum.replicas();
     live.retain(|replica| routes.is_up(*replica));
     match quorum.shortfall_of(&live) {

@@ -6,4 +6,5 @@ pub(crate) mod http;
 mod statements;
 
 pub(crate) use cql::{ClientEvent, Clients, serve as serve_cql};
+pub(crate) use execute::SchemaOutcome;
 pub(crate) use statements::{Statements, Texts};

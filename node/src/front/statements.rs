@@ -14,8 +14,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::cql::describe_columns;
 use crate::cluster::View;
-use crate::core::Core;
+use crate::core::{Core, Routes};
 use crate::error::RequestError;
+use crate::node::Phase;
 
 pub(super) struct Statement {
     pub prepared: Prepared,
@@ -25,7 +26,7 @@ pub(super) struct Statement {
 }
 
 impl Statement {
-    pub fn new(text: &str, keyspace: Option<&str>, view: &View) -> Result<Self, RequestError> {
+    fn new(text: &str, keyspace: Option<&str>, view: &View) -> Result<Self, RequestError> {
         let prepared = prepare(text, keyspace, &view.schema)?;
         Ok(Self { columns: describe_columns(&prepared.columns), prepared, schema_version: view.schema_version })
     }
@@ -72,8 +73,20 @@ impl Core {
         Ok((id, self.statements.keep(id, statement)))
     }
 
+    /// The view that a client's statement is planned under, if the node takes statements.
     #[inline]
-    pub(super) fn statement(&self, id: u128, view: &View) -> Result<Rc<Statement>, RequestError> {
+    fn routes_for_client(&self) -> Result<Rc<Routes>, RequestError> {
+        Some(self.routes()).filter(|routes| matches!(routes.phase, Phase::Serving | Phase::Ready)).ok_or(RequestError::NotServing)
+    }
+
+    /// A statement that was not prepared.
+    pub(super) fn statement_from(&self, text: &str, keyspace: Option<&str>) -> Result<Statement, RequestError> {
+        Statement::new(text, keyspace, &self.routes_for_client()?.view)
+    }
+
+    #[inline]
+    pub(super) fn statement(&self, id: u128) -> Result<Rc<Statement>, RequestError> {
+        let view = &self.routes_for_client()?.view;
         let known = self.statements.0.borrow_mut().get(id);
         match known {
             Some(statement) if statement.schema_version == view.schema_version => Ok(statement),

@@ -45,11 +45,11 @@ pub struct Stream {
     pub writer: Box<dyn AsyncWrite + Unpin>,
 }
 
-/// A set of notes that only save work. After a crash, recent ones may be lost and erased ones may be
+/// Notes that only save work. After a crash, recent ones may be lost and erased ones may be
 /// back, so a note is written after what it tells of is durable, and its key is never used again.
 /// Every method may block.
 pub trait Notes: Send + Sync {
-    fn contains(&self, key: &[u8]) -> bool;
-    fn insert(&self, key: &[u8]);
+    fn get(&self, key: &[u8]) -> Option<u64>;
+    fn put(&self, keys: &[Vec<u8>], value: u64);
     fn clear(&self);
 }

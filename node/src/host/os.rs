@@ -111,12 +111,16 @@ impl SledNotes {
 }
 
 impl Notes for SledNotes {
-    fn contains(&self, key: &[u8]) -> bool {
-        self.with(|db| db.contains_key(key)).unwrap_or(false)
+    fn get(&self, key: &[u8]) -> Option<u64> {
+        let value = self.path.exists().then(|| self.with(|db| db.get(key)))???;
+        Some(u64::from_le_bytes(value.as_ref().try_into().ok()?))
     }
 
-    fn insert(&self, key: &[u8]) {
-        self.with(|db| db.insert(key, &[]).and_then(|_| db.flush()));
+    fn put(&self, keys: &[Vec<u8>], value: u64) {
+        self.with(|db| {
+            keys.iter().try_for_each(|key| db.insert(key, &value.to_le_bytes()).map(drop))?;
+            db.flush()
+        });
     }
 
     fn clear(&self) {

@@ -94,12 +94,12 @@ fn greet(core: &Core, hello: &Hello) -> bool {
     let foreign = !related && metadata.cluster != ClusterId::NONE;
     match hello.to {
         None => true,
-        Some(to) if to == core.node.id => {
+        Some(to) if to == core.node.id && !foreign => {
             core.node.trust(hello.from);
             true
         }
         // Drivers of that cluster would take this node's lack of data for an answer (CASSANDRA-10134).
-        Some(member) if foreign => {
+        Some(member) if foreign && member != core.node.id => {
             core.node.end(Err(NodeError::Usurper { member, witness: hello.address }));
             false
         }

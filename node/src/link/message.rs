@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use bincode::{BorrowDecode, Decode, Encode};
 use gyre_ring::{HostId, paxos};
-use gyre_storage::{Page, Read, TableId};
+use gyre_storage::{Chunk, Mark, Page, Read, TableId};
 
 use crate::cluster::{ClusterId, Entry, Epoch, Metadata};
-use crate::movement::{Chunk, Order, Report};
+use crate::movement::{Order, Report};
 use crate::wire::{Inbox, Outbox};
 
 const VERSION: u8 = 1;
@@ -100,7 +100,7 @@ pub(crate) enum Control {
     Report,
     /// Starts a stream of files.
     Export(Order),
-    /// The next part of that stream.
+    /// The next chunk of that stream, or [`Reply::Done`] after the last.
     Pull(u64),
 }
 
@@ -112,7 +112,7 @@ pub(crate) enum Answer {
     Vote(paxos::Reply<Entry>),
     Accepted(Option<paxos::Proposal<Entry>>),
     Report(Report),
-    Exporting(u64),
+    Exporting { stream: u64, mark: Mark },
     Chunk(Chunk),
 }
 

@@ -108,7 +108,7 @@ impl Core {
         if peer.id == Some(self.node.id) {
             return Some(Box::pin(self.answer(peer, (under.cluster, under.epoch), control)).await);
         }
-        let lane = if matches!(control, Control::Pull(_)) { Lane::Bulk } else { Lane::Control };
+        let lane = if matches!(control, Control::Export(_) | Control::Pull(_)) { Lane::Bulk } else { Lane::Control };
         let call = self.calls.open(patience);
         self.link(peer, lane).call(&call, 0, under, &Request::Control(Box::new(control)));
         loop {

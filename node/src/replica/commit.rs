@@ -89,7 +89,7 @@ impl Core {
                 room => room,
             };
             for waiter in waiters.drain(..) {
-                self.release(waiter, committed.as_ref().map_or_else(|error| self.failure(error), |()| Reply::Done));
+                self.release(waiter, committed.as_ref().map_or_else(|error| node.failure(error), |()| Reply::Done));
             }
         }
     }

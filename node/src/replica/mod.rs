@@ -60,13 +60,7 @@ impl Core {
             _ if !self.node.admits(planned) => Reply::Stale,
             Ok(page) => Reply::Page(page),
             Err(Error::NoTable(_)) => Reply::Stale,
-            Err(error) => self.failure(&error),
+            Err(error) => self.node.failure(&error),
         }
-    }
-
-    #[cold]
-    fn failure(&self, error: &Error) -> Reply {
-        self.node.upkeep.complain(error);
-        Reply::Failed(format!("on {}, {error}", self.node.addresses.link.ip()))
     }
 }

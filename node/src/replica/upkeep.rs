@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::host::Priority;
+use crate::link::Reply;
 use crate::node::Node;
 
 const SOON: Duration = Duration::from_millis(1);
@@ -43,6 +44,12 @@ impl Upkeep {
 }
 
 impl Node {
+    #[cold]
+    pub(crate) fn failure(&self, error: &Error) -> Reply {
+        self.upkeep.complain(error);
+        Reply::Failed(format!("on {}, {error}", self.addresses.link.ip()))
+    }
+
     #[inline]
     pub(super) fn flush_if_due(&self) {
         if self.store.needs_flush() {
@@ -130,7 +137,7 @@ impl Node {
 
     /// Only a sole replica knows that nobody has missed a deletion.
     fn purge(&self, table: &Table) -> Purge {
-        let sole = self.view().tables.get(&table.id).is_some_and(|route| route.has_one_replica());
+        let sole = self.view().tables.get(&table.id).is_some_and(|route| route.spread.has_one_replica());
         let now = self.host.now_micros().max(0) as u64 / 1_000_000;
         let until = now.checked_sub(table.gc_grace_seconds.into()).filter(|_| sole).map(Seconds);
         Purge { until, columns: table.dropped_columns() }

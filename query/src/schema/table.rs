@@ -1,6 +1,6 @@
 //! A table's columns and options, and the rules that any table obeys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use bincode::{Decode, Encode};
@@ -100,6 +100,12 @@ impl Table {
             table.key_columns += 1;
         }
         Ok(table)
+    }
+
+    /// The columns that it once had. Their cells may still be in storage.
+    pub fn dropped_columns(&self) -> Vec<ColumnId> {
+        let kept: BTreeSet<_> = self.columns.iter().map(|column| column.id).collect();
+        (0..self.next_column).map(ColumnId).filter(|id| !kept.contains(id)).collect()
     }
 
     /// Whether [`crate::system::read`] answers for it, rather than storage.

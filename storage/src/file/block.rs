@@ -138,6 +138,11 @@ impl BlockReader {
         self.unpack(block).ok_or_else(|| Error::damaged(&file.name, "a block does not decompress"))
     }
 
+    /// The block that was read last, as it is stored.
+    pub(super) fn stored(&self, extent: Extent) -> &[u8] {
+        &self.buffer[(extent.offset - self.stretch.start) as usize..][..extent.len as usize]
+    }
+
     fn stretch_len(&self) -> usize {
         (self.stretch.end - self.stretch.start) as usize
     }

@@ -110,6 +110,11 @@ impl<'a> Index<'a> {
         Timestamp(Reader(&self.entries[block][Extent::SIZE..]).i64().expect(CHECKED))
     }
 
+    /// The first block that does not end before this token.
+    pub fn first_reaching(&self, token: Token) -> usize {
+        self.tokens.partition_point(|last| i64::from_le_bytes(*last) < token.0)
+    }
+
     /// Where a block's last piece ends.
     pub fn end(&self, block: usize) -> (KeyRef<'a>, &'a [u8]) {
         let offset = u32::from_le_bytes(*self.entries[block].last_chunk().expect(CHECKED));

@@ -15,7 +15,9 @@
 
 mod block;
 mod cache;
+mod excerpt;
 mod filter;
+mod image;
 mod index;
 mod writer;
 
@@ -34,6 +36,8 @@ pub(crate) use block::BlockReader;
 use block::Extent;
 pub(crate) use cache::Cache;
 use cache::Slot;
+pub(crate) use excerpt::Excerpt;
+pub(crate) use image::Sink;
 use index::Index;
 pub(crate) use writer::FileWriter;
 

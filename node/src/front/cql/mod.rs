@@ -184,10 +184,9 @@ impl Connection {
 
     #[inline]
     fn statement(&self, source: Source) -> Result<Rc<Statement>, RequestError> {
-        let view = &self.core.routes().view;
         match source {
-            Source::Prepared(id) => self.core.statement(id, view),
-            Source::Text(text) => Statement::new(text, self.keyspace.borrow().as_deref(), view).map(Rc::new),
+            Source::Prepared(id) => self.core.statement(id),
+            Source::Text(text) => self.core.statement_from(text, self.keyspace.borrow().as_deref()).map(Rc::new),
         }
     }
 

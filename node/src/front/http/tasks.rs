@@ -1,0 +1,188 @@
+//! Changes of the ring, as tasks that can be planned, started, watched and cancelled on any node.
+
+use std::rc::Rc;
+
+use gyre_ring::{HostId, NodeIndex, Token, Weight};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::{Api, ApiError};
+use crate::cluster::Metadata;
+use crate::config::check_place;
+use crate::core::Core;
+use crate::error::RequestError;
+use crate::movement::{Action, Forecast, Refusal, Reports, State, Step, Task};
+
+/// As many as a node of weight 16 has.
+const MOST_TOKENS: usize = 4096;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    action: Verb,
+    #[serde(default)]
+    nodes: Vec<String>,
+    weight: Option<f64>,
+    tokens: Option<Vec<Json>>,
+    rack: Option<String>,
+    #[serde(default)]
+    accept_loss: bool,
+    #[serde(default)]
+    force: bool,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Verb {
+    Decommission,
+    Remove,
+    Weight,
+    Move,
+    Rebalance,
+}
+
+impl Request {
+    fn action(&self, metadata: &Metadata) -> Result<Action, RequestError> {
+        let invalid = |error: &dyn std::fmt::Display| RequestError::invalid(error.to_string());
+        let nodes = self.nodes.iter().map(|name| metadata.find(name).map(|member| member.node.id));
+        let mut nodes = nodes.collect::<Result<Vec<HostId>, _>>()?;
+        nodes.sort_unstable();
+        nodes.dedup();
+        if (self.accept_loss || self.force) && self.action != Verb::Remove {
+            return Err(invalid(&"only remove takes accept_loss and force"));
+        }
+        Ok(match (&self.action, &nodes[..], self.weight, &self.tokens, &self.rack) {
+            (Verb::Decommission, [_, ..], None, None, None) => Action::Decommission(nodes),
+            (Verb::Remove, [_, ..], None, None, None) => Action::Remove { nodes, accept_loss: self.accept_loss, forced: self.force },
+            (Verb::Weight, &[node], Some(weight), None, None) => Action::Reweigh(node, Weight::new(weight).map_err(|error| invalid(&error))?),
+            (Verb::Move, &[node], None, Some(tokens), None) if (1..=MOST_TOKENS).contains(&tokens.len()) => {
+                Action::TakeTokens(node, tokens.iter().map(token).collect::<Result<_, _>>()?)
+            }
+            (Verb::Move, &[node], None, None, Some(rack)) => {
+                check_place(rack).map_err(|error| invalid(&error))?;
+                Action::ChangeRack(node, rack.clone())
+            }
+            (Verb::Rebalance, [], None, None, None) => Action::Rebalance,
+            (Verb::Decommission | Verb::Remove, ..) => return Err(invalid(&"this action takes just nodes, at least one")),
+            (Verb::Weight, ..) => return Err(invalid(&"weight takes one node and a weight")),
+            (Verb::Move, ..) => return Err(invalid(&format!("move takes one node, and a rack or up to {MOST_TOKENS} tokens"))),
+            (Verb::Rebalance, ..) => return Err(invalid(&"rebalance takes no nodes and no options")),
+        })
+    }
+}
+
+fn token(json: &Json) -> Result<Token, RequestError> {
+    let token = json.as_i64().or_else(|| json.as_str()?.parse().ok()).map(Token).filter(|&token| token != Token::MIN);
+    token.ok_or_else(|| RequestError::invalid(format!("a token is a whole number from {} to {}", i64::MIN + 1, i64::MAX)))
+}
+
+impl Api {
+    pub async fn start_task(&self, body: impl AsRef<[u8]> + Send + 'static) -> Result<Json, ApiError> {
+        self.run(body, async |core, request: Request, _| {
+            let view = core.node.view();
+            view.me.ok_or(RequestError::NotServing)?;
+            let action = request.action(&view.metadata)?;
+            let plan = describe_plan(&core.forecast(&action).await?);
+            let task = match request.dry_run {
+                true => Json::Null,
+                false => one_task(&core, core.queue(&action).await?).await?,
+            };
+            Ok(json!({ "plan": plan, "task": task }))
+        })
+        .await
+    }
+
+    pub async fn tasks(&self) -> Result<Json, ApiError> {
+        self.look(async |core| Ok(json!({ "tasks": describe_tasks(&core, |_| true).await }))).await
+    }
+
+    pub async fn task(&self, id: u64) -> Result<Json, ApiError> {
+        self.look(async move |core| one_task(&core, id).await).await
+    }
+
+    pub async fn cancel_task(&self, id: u64) -> Result<Json, ApiError> {
+        self.look(async move |core| {
+            core.cancel(id).await?;
+            one_task(&core, id).await
+        })
+        .await
+    }
+}
+
+async fn one_task(core: &Rc<Core>, id: u64) -> Result<Json, RequestError> {
+    if core.position().1.0 < id {
+        core.refresh().await;
+    }
+    Ok(describe_tasks(core, |task| task.id == id).await.pop().ok_or(Refusal::NoSuchTask(id))?)
+}
+
+async fn describe_tasks(core: &Rc<Core>, wanted: impl Fn(&&Task) -> bool) -> Vec<Json> {
+    let metadata = core.node.view().metadata.clone();
+    let tasks = metadata.tasks.iter().filter(&wanted);
+    let is_active = tasks.clone().any(|task| matches!(task.state, State::Running | State::Cleaning));
+    let reports = if is_active { core.reports(&metadata).await } else { Reports::new() };
+    tasks.map(|task| describe_task(task, &metadata, &reports, &core.node.down())).collect()
+}
+
+fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[HostId]) -> Json {
+    let step = metadata.change.as_ref().map(|change| &change.step).filter(|_| task.state == State::Running);
+    let copies = reports.values().map(|report| &report.copy).filter(|copy| step.is_some() && copy.step == metadata.fence);
+    let (copied, wanted) = copies.clone().fold((0, 0), |sums, copy| (sums.0 + copy.copied, sums.1 + copy.wanted));
+    let (state, name, fraction) = match (&task.state, step) {
+        (State::Queued, _) => ("queued", None, 0.0),
+        (State::Running, Some(Step::Copy { .. })) => ("running", Some("copy"), copied as f64 / wanted.max(1) as f64),
+        (State::Running, Some(Step::Switch)) => ("running", Some("switch"), 1.0),
+        (State::Running, _) => ("running", Some("both rings"), 0.0),
+        (State::Cleaning, _) => ("running", Some("cleanup"), 1.0),
+        (State::Done, _) => ("done", None, 1.0),
+        (State::Cancelled, _) => ("cancelled", None, 0.0),
+        (State::Failed(_), _) => ("failed", None, 0.0),
+    };
+    let error = match &task.state {
+        State::Failed(reason) => Some(reason.clone()),
+        State::Queued | State::Running if !down.is_empty() && task.action.leavers() != down => {
+            Some(format!("{} down", metadata.names_of(down)))
+        }
+        State::Running => copies.clone().find_map(|copy| copy.obstacle.clone()),
+        _ => None,
+    };
+    let bytes = task.bytes + copies.map(|copy| copy.bytes).sum::<u64>();
+    json!({
+        "id": task.id,
+        "action": task.action.name(),
+        "description": task.description,
+        "state": state,
+        "step": name,
+        "error": error,
+        "copied": fraction,
+        "bytes": bytes,
+    })
+}
+
+fn describe_plan(Forecast { transfers, view }: &Forecast) -> Json {
+    let name = |id| view.metadata.name_of(id);
+    let (before, after) = (view.shares(false), view.shares(true));
+    let describe = |&index: &NodeIndex| {
+        let tokens = view.rings().iter().map(|ring| ring.node(index).tokens.len()).collect::<Vec<_>>();
+        json!({
+            "id": view.id_of(index).to_string(),
+            "address": view.member(index).name(),
+            "before": before[index.get()],
+            "after": after[index.get()],
+            "tokens_before": tokens[0],
+            "tokens_after": tokens[1],
+        })
+    };
+    let mut nodes = view.ring().indices().to_vec();
+    nodes.sort_by_key(|&node| view.member(node).addresses.link);
+    let mut moved: Vec<_> = transfers.iter().collect();
+    moved.sort_by_key(|((from, to), _)| [from, to].map(|id| view.metadata.members[id].addresses.link));
+    let moved = moved.into_iter().map(|(&(from, to), bytes)| json!({ "from": name(from), "to": name(to), "bytes": bytes }));
+    json!({
+        "bytes": transfers.values().sum::<u64>(),
+        "transfers": moved.collect::<Json>(),
+        "nodes": nodes.iter().map(describe).collect::<Json>(),
+    })
+}

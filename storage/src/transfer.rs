@@ -1,0 +1,165 @@
+//! Moves ranges of tokens from one store to another, and erases those that a store gives up.
+//!
+//! Both work on files. An [`Export`] makes the bytes of new files, which hold what the old ones
+//! have for the ranges, and an [`Import`] makes those files part of a table in one step. Erasing is
+//! an export of all the rest, from a store to itself.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bincode::{Decode, Encode};
+use gyre_ring::Token;
+
+use crate::error::{Error, Result};
+use crate::file::{Excerpt, Sink, TableFile};
+use crate::output::Drafts;
+use crate::read::{Merger, Source};
+use crate::store::Edit;
+use crate::{Position, Store, TableId, Wait};
+
+const CHUNK_BYTES: usize = 512 << 10;
+
+/// Wherever several are given, they ascend and do not overlap.
+pub type TokenRange = RangeInclusive<Token>;
+
+/// Some bytes of a table file.
+#[derive(Debug, Encode, Decode)]
+pub struct Chunk {
+    pub bytes: Vec<u8>,
+    pub ends_file: bool,
+}
+
+/// Tells the files that a table had at one moment from those that it got later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Mark(pub u64);
+
+/// It holds its files open, so compaction does not disturb it.
+pub struct Export {
+    /// A later export that starts from this has all that was flushed after this one began.
+    pub mark: Mark,
+    files: Vec<Arc<TableFile>>,
+    ranges: Arc<[TokenRange]>,
+    section_size: usize,
+    excerpt: Option<Excerpt>,
+}
+
+impl Export {
+    /// `None` at the end. Blocks.
+    pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        loop {
+            if let Some(excerpt) = &mut self.excerpt {
+                let chunk = excerpt.next(CHUNK_BYTES)?;
+                self.excerpt.take_if(|_| chunk.as_ref().is_none_or(|chunk| chunk.ends_file));
+                if chunk.is_some() {
+                    return Ok(chunk);
+                }
+            }
+            let Some(file) = self.files.pop() else { return Ok(None) };
+            self.excerpt = Some(Excerpt::new(file, self.ranges.clone(), self.section_size));
+        }
+    }
+}
+
+/// Dropping it unfinished removes what it has written.
+pub struct Import {
+    sink: Option<Sink>,
+    drafts: Drafts,
+}
+
+impl Import {
+    pub fn new(store: &Store) -> Self {
+        Self { sink: None, drafts: Drafts::new(store) }
+    }
+
+    /// Blocks.
+    pub fn add(&mut self, store: &Store, chunk: &Chunk) -> Result<()> {
+        if store.closing.load(Relaxed) {
+            return Err(Error::Closing);
+        }
+        let mut sink = match self.sink.take() {
+            Some(sink) => sink,
+            None => Sink::create(&*store.disk, self.drafts.add(store))?,
+        };
+        sink.write(&chunk.bytes)?;
+        if chunk.ends_file {
+            return sink.finish();
+        }
+        self.sink = Some(sink);
+        Ok(())
+    }
+
+    /// Makes the files durable and readable, all at once. Blocks.
+    pub fn finish(self, store: &Store, table: TableId) -> Result<()> {
+        self.replace(store, table, Vec::new())
+    }
+
+    fn replace(self, store: &Store, table: TableId, removed: Vec<Arc<TableFile>>) -> Result<()> {
+        let added = self.drafts.open(store)?;
+        if added.is_empty() && removed.is_empty() {
+            return Ok(());
+        }
+        store.install(Edit { table, removed, added, flushed: None })
+    }
+}
+
+impl Store {
+    /// What the table's files, from `since` on, hold for `ranges`. Memtables are left out. Blocks.
+    pub fn export(&self, table: TableId, ranges: &[TokenRange], since: Mark) -> Result<Export> {
+        // A flush that is under way has numbered its files already.
+        let _alone = self.flushing.lock();
+        let view = self.view(table)?;
+        let mark = view.runs.files().map(|file| Mark(file.number + 1)).fold(since, Mark::max);
+        let files = view.runs.files().filter(|file| Mark(file.number) >= since).cloned().collect();
+        Ok(self.export_files(files, ranges.into(), mark))
+    }
+
+    fn export_files(&self, files: Vec<Arc<TableFile>>, ranges: Arc<[TokenRange]>, mark: Mark) -> Export {
+        Export { mark, files, ranges, section_size: self.sizes.section, excerpt: None }
+    }
+
+    /// Whether any of `ranges` has data that is not in files yet.
+    pub fn holds_in_memory(&self, table: TableId, ranges: &[TokenRange]) -> Result<bool> {
+        holds(self.view(table)?.memtables.iter().map(|memtable| Source::Memtable(memtable)), ranges)
+    }
+
+    /// Erases all that the table's files hold for `ranges`, tombstones too, and frees the space.
+    /// After a crash some may be left, so nothing of the ranges may be read until this has
+    /// returned. Blocks.
+    pub fn erase(&self, table: TableId, ranges: &[TokenRange]) -> Result<()> {
+        let _alone = self.compacting.lock();
+        let kept: Arc<[_]> = complement(ranges).into();
+        let files: Vec<_> = self.view(table)?.runs.files().cloned().collect();
+        for file in files {
+            if holds([Source::Run(std::slice::from_ref(&file))], ranges)? {
+                let mut export = self.export_files(vec![file.clone()], kept.clone(), Mark::default());
+                let mut import = Import::new(self);
+                while let Some(chunk) = export.next_chunk()? {
+                    import.add(self, &chunk)?;
+                }
+                import.replace(self, table, vec![file])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn holds<'a>(sources: impl IntoIterator<Item = Source<'a>>, ranges: &[TokenRange]) -> Result<bool> {
+    let mut merger = Merger::new(sources, true, Wait::ForDisk);
+    for range in ranges {
+        if merger.first_key(&Position::before(*range.start()), *range.end())?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn complement(ranges: &[TokenRange]) -> Vec<TokenRange> {
+    let (mut rest, mut next) = (Vec::new(), Some(Token::MIN));
+    for range in ranges {
+        rest.extend(next.filter(|first| first < range.start()).map(|first| first..=Token(range.start().0 - 1)));
+        next = range.end().successor();
+    }
+    rest.extend(next.map(|first| first..=Token::MAX));
+    rest
+}
