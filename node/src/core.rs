@@ -100,7 +100,10 @@ impl CoreHandle {
     }
 
     /// Runs a task on the core, to its end even if nobody waits for it any more.
-    pub(crate) async fn run<T, F>(&self, task: impl FnOnce(Rc<Core>) -> F + Send + 'static) -> Result<T, RequestError>
+    pub(crate) async fn run<T, F>(
+        &self,
+        task: impl FnOnce(Rc<Core>) -> F + Send + 'static,
+    ) -> Result<T, RequestError>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, RequestError>> + 'static,
@@ -121,7 +124,9 @@ impl CoreHandle {
 
     /// Serves a connection from a driver. `open` is called on the core.
     pub fn accept_client(&self, open: impl FnOnce() -> Option<Stream> + Send + 'static) {
-        self.post(|core| drop(open().map(|stream| spawn_local(crate::front::serve_cql(core.clone(), stream)))));
+        self.post(|core| {
+            drop(open().map(|stream| spawn_local(crate::front::serve_cql(core.clone(), stream))))
+        });
     }
 }
 

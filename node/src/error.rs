@@ -38,7 +38,9 @@ pub enum NodeError {
     #[error("cannot use the directory {}: {source}", .path.display())]
     Directory { path: PathBuf, source: io::Error },
 
-    #[error("cannot listen on {address}: {source}. Choose another address with --listen, or port with {flag}")]
+    #[error(
+        "cannot listen on {address}: {source}. Choose another address with --listen, or port with {flag}"
+    )]
     Listen { address: SocketAddr, flag: &'static str, source: io::Error },
 
     #[error("cannot start threads: {0}")]
@@ -47,7 +49,9 @@ pub enum NodeError {
     #[error(transparent)]
     Storage(#[from] gyre_storage::Error),
 
-    #[error("the directory holds tables, but its file {0} is missing; restore it, or start with an empty directory")]
+    #[error(
+        "the directory holds tables, but its file {0} is missing; restore it, or start with an empty directory"
+    )]
     Incomplete(&'static str),
 
     #[error(
@@ -59,7 +63,9 @@ pub enum NodeError {
     #[error("the cluster did not take this node: {0}")]
     NotAdmitted(String),
 
-    #[error("this node ({0}) was removed from its cluster for good; it can join again with an empty directory")]
+    #[error(
+        "this node ({0}) was removed from its cluster for good; it can join again with an empty directory"
+    )]
     Removed(HostId),
 
     #[error(
@@ -101,10 +107,14 @@ pub enum RequestError {
     #[error("only {} of {} replicas answered the read{}", .0.count.received, .0.count.required, .0.reason())]
     Read(Unfinished),
 
-    #[error("the voting nodes did not all answer in time; the change may still apply. Check before you retry")]
+    #[error(
+        "the voting nodes did not all answer in time; the change may still apply. Check before you retry"
+    )]
     Undecided,
 
-    #[error("too many changes of the schema or the ring are being made at once; nothing was changed. Try again")]
+    #[error(
+        "too many changes of the schema or the ring are being made at once; nothing was changed. Try again"
+    )]
     Contended,
 
     #[error("this node has had no memory to spare for too long; nothing was written. Send less at once")]

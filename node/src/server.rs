@@ -63,11 +63,15 @@ impl Server {
                     let _ = stop.wait_for(|&stopping| stopping).await;
                 });
             };
-            threads.push(std::thread::Builder::new().name("core".into()).spawn(core).map_err(NodeError::Threads)?);
+            threads.push(
+                std::thread::Builder::new().name("core".into()).spawn(core).map_err(NodeError::Threads)?,
+            );
         }
         node.handle().post(|core| {
             core.spawn(Core::gossip);
-            core.spawn(async |core| listen(&core.node, sockets).await.unwrap_or_else(|error| core.node.end(Err(error))));
+            core.spawn(async |core| {
+                listen(&core.node, sockets).await.unwrap_or_else(|error| core.node.end(Err(error)))
+            });
         });
         Ok(Self { node, stopping, threads, helpers })
     }
@@ -144,7 +148,10 @@ fn bind(config: &Config, last: Option<Addresses>) -> Result<(Sockets, Addresses)
     let cql = bind(config.cql_port, last.map(|last| last.cql), Config::CQL_PORT, "--cql-port")?;
     let http = bind(config.http_port, last.map(|last| last.http), Config::HTTP_PORT, "--http-port")?;
     let link = bind(config.link_port, last.map(|last| last.link), Config::LINK_PORT, "--link-port")?;
-    Ok((Sockets { cql: cql.1, http: http.1, link: link.1 }, Addresses { cql: cql.0, http: http.0, link: link.0 }))
+    Ok((
+        Sockets { cql: cql.1, http: http.1, link: link.1 },
+        Addresses { cql: cql.0, http: http.0, link: link.0 },
+    ))
 }
 
 /// Until the node can answer drivers, their connections are refused, which sends them to other nodes.
@@ -154,7 +161,10 @@ async fn listen(node: &Arc<Node>, sockets: Sockets) -> Result<(), NodeError> {
     };
     let link = open(sockets.link, node.addresses.link, "--link-port")?;
     tokio::task::spawn_local(accept(node.clone(), link, |core, socket| core.accept_link(|| adopt(socket))));
-    tokio::task::spawn_local(http::serve(node.clone(), open(sockets.http, node.addresses.http, "--http-port")?));
+    tokio::task::spawn_local(http::serve(
+        node.clone(),
+        open(sockets.http, node.addresses.http, "--http-port")?,
+    ));
 
     node.reaches(Phase::Serving).await;
     let cql = open(sockets.cql, node.addresses.cql, "--cql-port")?;

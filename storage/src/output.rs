@@ -63,7 +63,13 @@ impl Output<'_> {
         self.writer.take().map(FileWriter::finish).transpose()?;
         let Store { disk, sizes, .. } = self.store;
         let number = self.drafts.add(self.store);
-        Ok(self.writer.insert(FileWriter::create(&**disk, number, Shard::of(first, self.bits), first, *sizes)?))
+        Ok(self.writer.insert(FileWriter::create(
+            &**disk,
+            number,
+            Shard::of(first, self.bits),
+            first,
+            *sizes,
+        )?))
     }
 
     fn finish(self) -> Result<Vec<Arc<TableFile>>> {

@@ -157,7 +157,9 @@ fn holds<'a>(sources: impl IntoIterator<Item = Source<'a>>, ranges: &[TokenRange
 fn complement(ranges: &[TokenRange]) -> Vec<TokenRange> {
     let (mut rest, mut next) = (Vec::new(), Some(Token::MIN));
     for range in ranges {
-        rest.extend(next.filter(|first| first < range.start()).map(|first| first..=Token(range.start().0 - 1)));
+        rest.extend(
+            next.filter(|first| first < range.start()).map(|first| first..=Token(range.start().0 - 1)),
+        );
         next = range.end().successor();
     }
     rest.extend(next.map(|first| first..=Token::MAX));

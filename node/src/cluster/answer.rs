@@ -27,7 +27,12 @@ impl Record for Vote {
 
 impl Core {
     /// `position` is that of the sender.
-    pub(crate) async fn answer(self: &Rc<Self>, peer: Peer, position: (ClusterId, Epoch), control: Control) -> Reply {
+    pub(crate) async fn answer(
+        self: &Rc<Self>,
+        peer: Peer,
+        position: (ClusterId, Epoch),
+        control: Control,
+    ) -> Reply {
         let (cluster, epoch) = position;
         let own = self.node.view().metadata.clone();
         match &control {
@@ -58,7 +63,8 @@ impl Core {
             Control::Vote(request) => detached(vote(self.node.clone(), position, request)).await,
             Control::Accepted => {
                 let vote = self.node.ledger.vote.lock().await;
-                Answer::Accepted(vote.acceptor.accepted().filter(|_| vote.position == position).cloned()).into()
+                Answer::Accepted(vote.acceptor.accepted().filter(|_| vote.position == position).cloned())
+                    .into()
             }
             Control::Report => {
                 self.settled().await;

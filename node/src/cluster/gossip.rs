@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chitchat::transport::{RecvOutcome, SendOutcome, Socket, Transport};
+use chitchat::transport::{Socket, Transport};
 use chitchat::{
-    Chitchat, ChitchatConfig, ChitchatEnvelope, ChitchatId, Deserializable, FailureDetectorConfig,
-    ProtocolVersion, Serializable, spawn_chitchat,
+    Chitchat, ChitchatConfig, ChitchatId, ChitchatMessage, Deserializable, FailureDetectorConfig,
+    Serializable, spawn_chitchat,
 };
 use gyre_ring::HostId;
 use parking_lot::Mutex;
@@ -34,17 +34,18 @@ const INTRODUCTIONS: usize = 3;
 const EPOCH: &str = "epoch";
 const BYTES: &str = "bytes";
 
+type Received = (SocketAddr, ChitchatMessage);
+
 #[derive(Default)]
 pub(crate) struct Gossip {
-    inbox: Mutex<Option<mpsc::Sender<RecvOutcome>>>,
+    inbox: Mutex<Option<mpsc::Sender<Received>>>,
     loads: Mutex<BTreeMap<HostId, u64>>,
 }
 
 impl Gossip {
-    pub fn deliver(&self, from_addr: SocketAddr, mut bytes: &[u8]) {
-        let num_bytes_received = bytes.len();
-        if let (Some(inbox), Ok(envelope)) = (&*self.inbox.lock(), ChitchatEnvelope::deserialize(&mut bytes)) {
-            let _ = inbox.try_send(RecvOutcome { from_addr, envelope, num_bytes_received });
+    pub fn deliver(&self, from: SocketAddr, mut bytes: &[u8]) {
+        if let (Some(inbox), Ok(message)) = (&*self.inbox.lock(), ChitchatMessage::deserialize(&mut bytes)) {
+            let _ = inbox.try_send((from, message));
         }
     }
 
@@ -58,7 +59,7 @@ struct Links(Arc<Node>);
 
 struct LinkSocket {
     node: Arc<Node>,
-    inbox: mpsc::Receiver<RecvOutcome>,
+    inbox: mpsc::Receiver<Received>,
 }
 
 #[async_trait]
@@ -72,25 +73,24 @@ impl Transport for Links {
 
 #[async_trait]
 impl Socket for LinkSocket {
-    fn local_addr(&self) -> anyhow::Result<SocketAddr> {
-        Ok(self.node.addresses.link)
-    }
-
-    async fn send(&mut self, to: SocketAddr, envelope: ChitchatEnvelope) -> anyhow::Result<SendOutcome> {
-        let bytes = envelope.serialize_to_vec();
-        let num_bytes_sent = bytes.len();
+    async fn send(&mut self, to: SocketAddr, message: ChitchatMessage) -> anyhow::Result<()> {
+        let bytes = message.serialize_to_vec();
         self.node.handle().post(move |core| {
             let metadata = &core.node.view().metadata;
             let is_there = |member: &&Member| member.addresses.link == to && core.node.is_up(member.node.id);
-            let link = metadata.members.values().find(is_there).map(|member| core.link(member.peer(), Lane::Control));
+            let link = metadata
+                .members
+                .values()
+                .find(is_there)
+                .map(|member| core.link(member.peer(), Lane::Control));
             if let Some(link) = link.filter(|link| link.has_room()) {
                 link.send(Ticket::default(), metadata, &Request::Gossip(&bytes));
             }
         });
-        Ok(SendOutcome { num_bytes_sent })
+        Ok(())
     }
 
-    async fn recv(&mut self) -> anyhow::Result<RecvOutcome> {
+    async fn recv(&mut self) -> anyhow::Result<Received> {
         self.inbox.recv().await.ok_or_else(|| anyhow::anyhow!("the node has stopped"))
     }
 }
@@ -108,7 +108,11 @@ impl Core {
         let node = &self.node;
         let root = node.until(|| node.view().me.and(node.view().metadata.lineage().last())).await;
         let config = ChitchatConfig {
-            chitchat_id: ChitchatId::new(node.id.to_string(), node.host.now_micros() as u64, node.addresses.link),
+            chitchat_id: ChitchatId::new(
+                node.id.to_string(),
+                node.host.now_micros() as u64,
+                node.addresses.link,
+            ),
             cluster_id: format!("{:x}", root.0),
             gossip_interval: INTERVAL,
             listen_addr: node.addresses.link,
@@ -122,7 +126,6 @@ impl Core {
             marked_for_deletion_grace_period: FORGET,
             catchup_callback: None,
             extra_liveness_predicate: None,
-            protocol_version: ProtocolVersion::V1,
         };
         let handle = spawn_chitchat(config, Vec::new(), &Links(node.clone())).await;
         let handle = handle.expect("opening the links cannot fail");
@@ -131,7 +134,10 @@ impl Core {
             tokio::time::sleep(INTERVAL).await;
             let metadata = node.view().metadata.clone();
             let news = handle.with_chitchat(|chitchat| exchange(node, chitchat)).await;
-            let peers = metadata.members.values().filter(|member| member.node.id != node.id && node.is_up(member.node.id));
+            let peers = metadata
+                .members
+                .values()
+                .filter(|member| member.node.id != node.id && node.is_up(member.node.id));
             let strangers = peers.clone().filter(|member| !news.live.contains(&member.node.id));
             strangers.take(INTRODUCTIONS).for_each(|member| drop(handle.gossip(member.addresses.link)));
 

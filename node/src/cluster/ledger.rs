@@ -176,11 +176,17 @@ impl Core {
 impl Node {
     async fn take_up(&self, old: &Arc<View>, metadata: Arc<Metadata>) -> Result<(), Error> {
         let (id, before, shared) = (self.id, old.clone(), metadata.clone());
-        let new = Arc::new(self.offload(Priority::Urgent, move |_| View::new(shared, id, &before.datacenter)).await);
+        let new = Arc::new(
+            self.offload(Priority::Urgent, move |_| View::new(shared, id, &before.datacenter)).await,
+        );
 
         // What a node kept of a range that it once gave up may have been deleted since (scylladb#14823).
-        let begun = metadata.change.as_ref().filter(|change| Some(change.id) != old.metadata.change.as_ref().map(|old| old.id));
-        let must_erase = begun.is_some_and(|change| old.me.is_none() || self.progress.swept() < Some(change.since));
+        let begun = metadata
+            .change
+            .as_ref()
+            .filter(|change| Some(change.id) != old.metadata.change.as_ref().map(|old| old.id));
+        let must_erase =
+            begun.is_some_and(|change| old.me.is_none() || self.progress.swept() < Some(change.since));
         let mut sweeping = None;
         if must_erase {
             sweeping = Some(self.progress.sweeping.lock().await);

@@ -20,7 +20,10 @@ impl Core {
             tokio::time::sleep(PAUSE).await;
             let metadata = self.node.view().metadata.clone();
             let down = self.node.down();
-            join_all(down.iter().filter_map(|id| metadata.members.get(id)).map(|member| self.check_on(member))).await;
+            join_all(
+                down.iter().filter_map(|id| metadata.members.get(id)).map(|member| self.check_on(member)),
+            )
+            .await;
         }
     }
 

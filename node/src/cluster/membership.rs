@@ -78,7 +78,10 @@ impl Core {
         let serve = async {
             node.until(|| node.view().shown().any(|(_, shown)| shown.id == node.id).then_some(())).await;
             node.enter(Phase::Serving);
-            node.until(|| node.view().metadata.joined().any(|member| member.node.id == node.id).then_some(())).await;
+            node.until(|| {
+                node.view().metadata.joined().any(|member| member.node.id == node.id).then_some(())
+            })
+            .await;
             node.enter(Phase::Ready);
         };
         let stay = async {
@@ -90,7 +93,12 @@ impl Core {
             view = node.until(|| Some(node.view()).filter(|view| view.me.is_none())) => view.metadata.clone(),
             never = stay => never,
         };
-        match last.tasks.iter().rfind(|task| task.action.concerns(node.id)).map(|task| (&task.action, &task.state)) {
+        match last
+            .tasks
+            .iter()
+            .rfind(|task| task.action.concerns(node.id))
+            .map(|task| (&task.action, &task.state))
+        {
             Some((Action::Decommission(_), _)) => {
                 self.hand_over().await;
                 Ok(())
@@ -113,7 +121,8 @@ impl Core {
                 (address, reply.and_then(Reply::into_answer))
             };
             let (mut found, mut obstacles) = (None::<Arc<Metadata>>, Vec::new());
-            for (address, answer) in join_all(list.iter().filter(|&&address| address != own).map(probe)).await {
+            for (address, answer) in join_all(list.iter().filter(|&&address| address != own).map(probe)).await
+            {
                 match answer {
                     Some(Answer::Metadata(metadata)) => found = found.or(Some(metadata)),
                     Some(Answer::Alone(theirs)) if theirs == *list => {}
@@ -121,7 +130,8 @@ impl Core {
                     None => obstacles.push(format!("{address} does not answer")),
                 }
             }
-            let may_found = list.first().is_none_or(|&first| first == own) && self.node.config.replace.is_none();
+            let may_found =
+                list.first().is_none_or(|&first| first == own) && self.node.config.replace.is_none();
             if found.is_none() && may_found && obstacles.is_empty() {
                 found = Some(Arc::new(self.found()?));
             }
@@ -169,16 +179,20 @@ impl Core {
             return Ok(Vec::new());
         }
         let dead = config.replace.as_deref().map(|name| metadata.find(name)).transpose()?;
-        let is_rival = |member: &&Member| member.addresses.link == self.node.addresses.link && Some(*member) != dead;
+        let is_rival =
+            |member: &&Member| member.addresses.link == self.node.addresses.link && Some(*member) != dead;
         match metadata.members.values().find(is_rival).or(dead.filter(|dead| !dead.joined)) {
-            Some(rival) if rival.joined => return Err(Refusal::AddressInUse { name: rival.name(), id: rival.node.id }),
+            Some(rival) if rival.joined => {
+                return Err(Refusal::AddressInUse { name: rival.name(), id: rival.node.id });
+            }
             Some(rival) => return Err(Refusal::StillJoining(rival.name())),
             None => {}
         }
         let (node, action) = match dead {
             None => (config.describe(id), Action::Join(id)),
             Some(dead) => {
-                let action = Action::Replace { node: id, dead: dead.node.id, accept_loss: config.accept_loss };
+                let action =
+                    Action::Replace { node: id, dead: dead.node.id, accept_loss: config.accept_loss };
                 (config.describe_like(id, &dead.node), action)
             }
         };
@@ -192,13 +206,16 @@ impl Core {
     async fn tell_addresses(self: &Rc<Self>) {
         let addresses = self.node.addresses;
         let moved = |view: &View| {
-            let stale = view.metadata.members.get(&self.node.id).filter(|member| member.addresses != addresses);
+            let stale =
+                view.metadata.members.get(&self.node.id).filter(|member| member.addresses != addresses);
             stale.map(|member| Edit::PutMember(Member { addresses, ..member.clone() }))
         };
         let mut waiting = Waiting::new();
         while moved(&self.node.view()).is_some() {
             if let Err(error) = self.propose(|view| Ok((moved(view).into_iter().collect(), ()))).await {
-                waiting.pause(format_args!("cannot tell the cluster of this node's new address yet: {error}")).await;
+                waiting
+                    .pause(format_args!("cannot tell the cluster of this node's new address yet: {error}"))
+                    .await;
             }
         }
     }
@@ -209,7 +226,8 @@ impl Core {
         loop {
             let metadata = self.node.view().metadata.clone();
             let replies = self.ask_each(voters(&metadata), &metadata, &Control::Report, PROBE);
-            let current = replies.filter(|(_, reply)| std::future::ready(matches!(reply, Some(Reply::Answer(_)))));
+            let current =
+                replies.filter(|(_, reply)| std::future::ready(matches!(reply, Some(Reply::Answer(_)))));
             if 2 * current.count().await > metadata.voters.len() {
                 return;
             }

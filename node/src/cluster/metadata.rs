@@ -102,7 +102,13 @@ impl Metadata {
     /// The first epoch of a cluster of one.
     pub fn founded(cluster: ClusterId, founder: Member) -> Self {
         let id = founder.node.id;
-        Self { cluster, epoch: Epoch(1), members: [(id, founder)].into(), voters: vec![id], ..Self::default() }
+        Self {
+            cluster,
+            epoch: Epoch(1),
+            members: [(id, founder)].into(),
+            voters: vec![id],
+            ..Self::default()
+        }
     }
 
     pub fn lineage(&self) -> impl Iterator<Item = ClusterId> {
@@ -159,7 +165,8 @@ impl Metadata {
     /// The voters that it should have. A node that is down does not gain a vote.
     pub fn best_voters(&self, is_up: impl Fn(HostId) -> bool) -> Vec<HostId> {
         let nodes = self.joined().map(|member| &member.node);
-        let candidates: Vec<_> = nodes.filter(|node| is_up(node.id) || self.voters.contains(&node.id)).collect();
+        let candidates: Vec<_> =
+            nodes.filter(|node| is_up(node.id) || self.voters.contains(&node.id)).collect();
         let voters = choose_voters(candidates.iter().copied(), &self.voters);
         if 2 * voters.iter().filter(|&&id| is_up(id)).count() > voters.len() {
             return voters;
@@ -169,10 +176,13 @@ impl Metadata {
 
     /// The member that an operator means by a host id, an address, or an address with any of its ports.
     pub fn find(&self, name: &str) -> Result<&Member, Refusal> {
-        let (id, ip, socket) = (name.parse().ok(), name.parse::<IpAddr>().ok(), name.parse::<SocketAddr>().ok());
+        let (id, ip, socket) =
+            (name.parse().ok(), name.parse::<IpAddr>().ok(), name.parse::<SocketAddr>().ok());
         let is_meant = |member: &&Member| {
             let Addresses { cql, http, link } = member.addresses;
-            id == Some(member.node.id) || ip == Some(link.ip()) || [cql, http, link].map(Some).contains(&socket)
+            id == Some(member.node.id)
+                || ip == Some(link.ip())
+                || [cql, http, link].map(Some).contains(&socket)
         };
         match self.members.values().filter(is_meant).collect::<Vec<_>>()[..] {
             [member] => Ok(member),

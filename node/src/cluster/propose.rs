@@ -62,7 +62,9 @@ impl Core {
                     Round::Chosen(chosen) => {
                         let next = Arc::new(metadata.after(&chosen));
                         let core = self.clone();
-                        let spread = async move { _ = tokio::join!(biased; core.adopt(next.clone()), core.announce(&next, chosen)) };
+                        let spread = async move {
+                            _ = tokio::join!(biased; core.adopt(next.clone()), core.announce(&next, chosen))
+                        };
                         detached(spread).await;
                     }
                     Round::Behind(voter) => self.catch_up(voter, metadata.epoch.next()).await,
@@ -86,7 +88,13 @@ impl Core {
     }
 
     /// Sets `offered` once a voter may have accepted `entry`.
-    async fn round(self: &Rc<Self>, metadata: &Metadata, ballot: Ballot, entry: &Entry, offered: &mut bool) -> Round {
+    async fn round(
+        self: &Rc<Self>,
+        metadata: &Metadata,
+        ballot: Ballot,
+        entry: &Entry,
+        offered: &mut bool,
+    ) -> Round {
         let (mut proposer, mut request) = Proposer::new(ballot, &metadata.voters, entry.clone());
         'phases: loop {
             *offered |= matches!(&request, Request::Accept(proposal) if proposal.value.id == entry.id);
@@ -117,7 +125,8 @@ impl Core {
         let known = self.node.view().metadata.clone();
         let dropped = known.members.values().filter(|member| !metadata.members.contains_key(&member.node.id));
         let others = metadata.members.values().chain(dropped);
-        let others = others.filter(|member| member.node.id != self.node.id && self.node.is_up(member.node.id));
+        let others =
+            others.filter(|member| member.node.id != self.node.id && self.node.is_up(member.node.id));
         self.ask_each(others, metadata, &Control::Decided(entry), SPREAD).count().await;
     }
 
@@ -125,7 +134,11 @@ impl Core {
     pub(crate) async fn refresh(self: &Rc<Self>) {
         let metadata = self.node.view().metadata.clone();
         let fetches: FuturesUnordered<_> = voters(&metadata).map(|voter| self.fetch(voter.peer())).collect();
-        fetches.filter(|&answered| std::future::ready(answered)).take(metadata.voters.len() / 2 + 1).count().await;
+        fetches
+            .filter(|&answered| std::future::ready(answered))
+            .take(metadata.voters.len() / 2 + 1)
+            .count()
+            .await;
     }
 
     /// The replies come as they arrive.

@@ -16,7 +16,10 @@ use crate::movement::{Action, Alteration, Refusal, State, Task, automatic_replic
 const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Core {
-    pub(crate) async fn change_schema(self: &Rc<Self>, statement: &SchemaStatement) -> Result<SchemaOutcome, RequestError> {
+    pub(crate) async fn change_schema(
+        self: &Rc<Self>,
+        statement: &SchemaStatement,
+    ) -> Result<SchemaOutcome, RequestError> {
         let random = self.node.host.random();
         let (event, task) = self
             .propose(|view| {
@@ -59,11 +62,18 @@ impl Core {
 
 /// `None` if the change can take effect at once.
 fn alteration_that_moves(view: &View, change: &SchemaChange) -> Option<Alteration> {
-    let SchemaChange::PutKeyspace { name, replication, automatic: false, durable_writes } = change else { return None };
+    let SchemaChange::PutKeyspace { name, replication, automatic: false, durable_writes } = change else {
+        return None;
+    };
     let schema: &Schema = &view.metadata.schema;
     let old = schema.keyspace(name).filter(|old| old.automatic || old.replication != *replication)?;
     let is_busy = view.metadata.tasks.iter().any(|task| !task.has_ended());
     let placed = |replication| Placement::new(view.ring(), replication);
-    let moves = is_busy || (!old.tables.is_empty() && !placed(&old.replication).same_hosts(&placed(replication)));
-    moves.then(|| Alteration { keyspace: name.clone(), replication: replication.clone(), durable_writes: *durable_writes })
+    let moves =
+        is_busy || (!old.tables.is_empty() && !placed(&old.replication).same_hosts(&placed(replication)));
+    moves.then(|| Alteration {
+        keyspace: name.clone(),
+        replication: replication.clone(),
+        durable_writes: *durable_writes,
+    })
 }

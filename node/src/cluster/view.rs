@@ -73,7 +73,8 @@ impl Spread {
 impl View {
     /// `datacenter` is where the node stands if the metadata does not say.
     pub fn new(metadata: Arc<Metadata>, id: HostId, datacenter: &str) -> Self {
-        let mut rings = vec![Ring::new(metadata.members.values().map(|member| member.node.clone()).collect())];
+        let mut rings =
+            vec![Ring::new(metadata.members.values().map(|member| member.node.clone()).collect())];
         let mut schemas = vec![metadata.schema.clone()];
         let mut switched = false;
         if let Some(change) = &metadata.change {
@@ -111,7 +112,10 @@ impl View {
             tables,
             me,
             datacenter: me.map_or(datacenter, |me| &rings[0].node(me).datacenter).into(),
-            turn: Turn { place: me.map_or(0, NodeIndex::get) as i64, members: metadata.members.len().max(1) as i64 },
+            turn: Turn {
+                place: me.map_or(0, NodeIndex::get) as i64,
+                members: metadata.members.len().max(1) as i64,
+            },
             rings,
             switched,
             spreads,
@@ -178,7 +182,8 @@ impl View {
             rack: node.rack.clone(),
             tokens: node.tokens.clone(),
         };
-        let outsider = gyre_ring::Node { datacenter: self.datacenter.clone(), ..local.config.describe(local.id) };
+        let outsider =
+            gyre_ring::Node { datacenter: self.datacenter.clone(), ..local.config.describe(local.id) };
         let peers = self.shown().filter(|(_, node)| node.id != local.id);
         ClusterView {
             // Drivers refuse a node whose cluster has another name than the one that they met first.

@@ -16,8 +16,8 @@ mod write;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gyre_ring::NodeIndex;
 use gyre_query::Table;
+use gyre_ring::NodeIndex;
 
 use crate::cluster::TableRoute;
 use crate::core::{Core, Routes};
@@ -29,7 +29,8 @@ const ATTEMPTS: usize = 12;
 impl Routes {
     #[inline]
     fn route(&self, table: &Table) -> Result<&TableRoute, RequestError> {
-        let dropped = || RequestError::invalid(format!("table {}.{} was dropped", table.keyspace, table.name));
+        let dropped =
+            || RequestError::invalid(format!("table {}.{} was dropped", table.keyspace, table.name));
         self.view.tables.get(&table.id).ok_or_else(dropped)
     }
 

@@ -44,7 +44,8 @@ impl<'a> Quorum<'a> {
     pub fn replicas(&self) -> Nodes {
         let mut replicas = Nodes::from_slice(self.first.replicas);
         if let Some(second) = &self.second {
-            replicas.extend(second.replicas.iter().copied().filter(|node| !self.first.replicas.contains(node)));
+            replicas
+                .extend(second.replicas.iter().copied().filter(|node| !self.first.replicas.contains(node)));
         }
         replicas
     }
@@ -61,7 +62,9 @@ impl<'a> Quorum<'a> {
 
     #[inline]
     pub fn record(&mut self, node: NodeIndex) {
-        self.counts_mut().filter(|count| count.replicas.contains(&node)).for_each(|count| count.tally.record(node));
+        self.counts_mut()
+            .filter(|count| count.replicas.contains(&node))
+            .for_each(|count| count.tally.record(node));
     }
 
     #[inline]

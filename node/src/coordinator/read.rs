@@ -157,19 +157,22 @@ impl Gathering<'_> {
             answers.iter().for_each(|&(replica, _)| quorum.record(replica));
             // Take answers until the level is met, or until somebody else has to be asked.
             loop {
-                let Some(count) = quorum.shortfall() else { return self.reconcile(answers, &mut lease).await };
-                let (tag, reply) = match if let Some(event) = event.take() { event } else { call.next().await } {
-                    Event::Reply(tag, reply) => (tag, Some(reply)),
-                    Event::Lost(tag) => (tag, None),
-                    Event::Slow => {
-                        counted.retain(|counted| answers.iter().any(|(replica, _)| replica == counted));
-                        break;
-                    }
-                    Event::Over => {
-                        let unfinished = Unfinished { level: self.level, count, failure: self.failure };
-                        return Err(RequestError::Read(unfinished).into());
-                    }
+                let Some(count) = quorum.shortfall() else {
+                    return self.reconcile(answers, &mut lease).await;
                 };
+                let (tag, reply) =
+                    match if let Some(event) = event.take() { event } else { call.next().await } {
+                        Event::Reply(tag, reply) => (tag, Some(reply)),
+                        Event::Lost(tag) => (tag, None),
+                        Event::Slow => {
+                            counted.retain(|counted| answers.iter().any(|(replica, _)| replica == counted));
+                            break;
+                        }
+                        Event::Over => {
+                            let unfinished = Unfinished { level: self.level, count, failure: self.failure };
+                            return Err(RequestError::Read(unfinished).into());
+                        }
+                    };
                 let replica = routes.node_with(tag);
                 match reply {
                     Some(Reply::Same) if digest.is_some() => answers.push((replica, None)),
@@ -255,7 +258,8 @@ impl Gathering<'_> {
         if answers.iter().all(|(_, page)| page.as_ref().is_none_or(|page| *page == own)) {
             return Ok(own);
         }
-        let pages: Vec<_> = answers.iter().map(|(node, page)| (*node, page.as_ref().unwrap_or(&own))).collect();
+        let pages: Vec<_> =
+            answers.iter().map(|(node, page)| (*node, page.as_ref().unwrap_or(&own))).collect();
         lease.settle(3 * pages.iter().map(|(_, page)| page.size()).sum::<usize>());
         Box::pin(self.merge_and_repair(&pages)).await
     }

@@ -104,7 +104,11 @@ impl Core {
 
     #[inline]
     fn has_room(self: &Rc<Self>, routes: &Routes, replica: NodeIndex) -> bool {
-        if routes.view.me == Some(replica) { self.commits.has_room() } else { routes.link(self, replica).has_room() }
+        if routes.view.me == Some(replica) {
+            self.commits.has_room()
+        } else {
+            routes.link(self, replica).has_room()
+        }
     }
 
     /// Keeps writers to the pace of the slowest replica, unless that has stopped altogether.
@@ -129,10 +133,20 @@ impl Core {
         if routes.view.me != Some(to) {
             let link = routes.link(self, to);
             if link.has_room() {
-                link.call(call, tag_of(to), metadata, &Request::Write { table, mutation: mutation.bytes(), stamp });
+                link.call(
+                    call,
+                    tag_of(to),
+                    metadata,
+                    &Request::Write { table, mutation: mutation.bytes(), stamp },
+                );
             }
         } else if self.commits.has_room() {
-            self.write_locally(metadata.epoch, table, mutation, Waiter::Local(call.expect(tag_of(to), LOCAL)));
+            self.write_locally(
+                metadata.epoch,
+                table,
+                mutation,
+                Waiter::Local(call.expect(tag_of(to), LOCAL)),
+            );
         }
     }
 }

@@ -76,9 +76,12 @@ impl Core {
         match &prepared.plan {
             Plan::Select(select) => self.select(select, values, options, lease).await.map(Outcome::Rows),
             Plan::Write(write) => {
-                self.mutate(options.level, lease, |moment| write.mutations(values, options.timestamp, moment)).await
+                self.mutate(options.level, lease, |moment| write.mutations(values, options.timestamp, moment))
+                    .await
             }
-            Plan::Schema(statement) => Ok(Outcome::Schema(Box::new(Box::pin(self.change_schema(statement)).await?))),
+            Plan::Schema(statement) => {
+                Ok(Outcome::Schema(Box::new(Box::pin(self.change_schema(statement)).await?)))
+            }
             Plan::Use(keyspace) => Ok(Outcome::Keyspace(keyspace.clone())),
         }
     }
@@ -134,7 +137,9 @@ impl Core {
                 }
                 reads => {
                     lease.reserve(lease.bytes() + reads.len() * PAGE_BYTES / 8).await?;
-                    let pages = try_join_all(reads.iter().map(|read| Box::pin(self.read(table, read, level)))).await?;
+                    let pages =
+                        try_join_all(reads.iter().map(|read| Box::pin(self.read(table, read, level))))
+                            .await?;
                     query.resume(pages)?;
                 }
             }
@@ -152,7 +157,9 @@ impl Core {
 fn check_read_level(level: Consistency) -> Result<(), RequestError> {
     match level {
         Consistency::Any => Err(RequestError::invalid("ANY is a level for writes; read at ONE or above")),
-        _ if level.is_serial() => Err(Error::Unsupported(format!("{level} reads (lightweight transactions)")).into()),
+        _ if level.is_serial() => {
+            Err(Error::Unsupported(format!("{level} reads (lightweight transactions)")).into())
+        }
         _ => Ok(()),
     }
 }

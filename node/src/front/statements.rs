@@ -28,7 +28,11 @@ pub(super) struct Statement {
 impl Statement {
     fn new(text: &str, keyspace: Option<&str>, view: &View) -> Result<Self, RequestError> {
         let prepared = prepare(text, keyspace, &view.schema)?;
-        Ok(Self { columns: describe_columns(&prepared.columns), prepared, schema_version: view.schema_version })
+        Ok(Self {
+            columns: describe_columns(&prepared.columns),
+            prepared,
+            schema_version: view.schema_version,
+        })
     }
 }
 
@@ -60,7 +64,11 @@ impl Statements {
 }
 
 impl Core {
-    pub(super) fn prepare(&self, text: &str, keyspace: Option<&str>) -> Result<(u128, Rc<Statement>), RequestError> {
+    pub(super) fn prepare(
+        &self,
+        text: &str,
+        keyspace: Option<&str>,
+    ) -> Result<(u128, Rc<Statement>), RequestError> {
         let statement = Statement::new(text, keyspace, &self.routes().view)?;
         let keyspace = keyspace.filter(|_| statement.prepared.uses_current_keyspace);
         let mut hash = Xxh3::new();
@@ -76,11 +84,17 @@ impl Core {
     /// The view that a client's statement is planned under, if the node takes statements.
     #[inline]
     fn routes_for_client(&self) -> Result<Rc<Routes>, RequestError> {
-        Some(self.routes()).filter(|routes| matches!(routes.phase, Phase::Serving | Phase::Ready)).ok_or(RequestError::NotServing)
+        Some(self.routes())
+            .filter(|routes| matches!(routes.phase, Phase::Serving | Phase::Ready))
+            .ok_or(RequestError::NotServing)
     }
 
     /// A statement that was not prepared.
-    pub(super) fn statement_from(&self, text: &str, keyspace: Option<&str>) -> Result<Statement, RequestError> {
+    pub(super) fn statement_from(
+        &self,
+        text: &str,
+        keyspace: Option<&str>,
+    ) -> Result<Statement, RequestError> {
         Statement::new(text, keyspace, &self.routes_for_client()?.view)
     }
 
@@ -95,7 +109,12 @@ impl Core {
     }
 
     #[cold]
-    fn plan_again(&self, id: u128, old: Option<Rc<Statement>>, view: &View) -> Result<Rc<Statement>, RequestError> {
+    fn plan_again(
+        &self,
+        id: u128,
+        old: Option<Rc<Statement>>,
+        view: &View,
+    ) -> Result<Rc<Statement>, RequestError> {
         let text = self.node.texts.0.lock().get(id).ok_or(RequestError::Unprepared(id))?;
         let new = Statement::new(&text.text, text.keyspace.as_deref(), view)?;
         let shape = |statement: &Statement| (statement.prepared.variables.clone(), statement.columns.clone());

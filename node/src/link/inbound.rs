@@ -62,7 +62,8 @@ async fn converse(core: &Rc<Core>, mut inbox: Inbox, outbox: &Rc<Outbox>) -> io:
         let caller = Caller { outbox: Rc::downgrade(outbox), ticket };
         match body {
             Request::Write { table, mutation, stamp } => {
-                let mutation = MutationRef::parse(mutation).ok_or_else(|| invalid("a mutation is malformed"))?;
+                let mutation =
+                    MutationRef::parse(mutation).ok_or_else(|| invalid("a mutation is malformed"))?;
                 core.commits.room().await;
                 match level_with(core, peer, cluster, epoch).await {
                     Ok(()) => core.write_locally(epoch, table, mutation, Waiter::Peer(caller)),

@@ -62,9 +62,17 @@ pub(crate) struct Ticket {
 #[derive(Debug, Encode, BorrowDecode)]
 pub(crate) enum Request<'a> {
     /// `stamp` is there if the coordinator's clock made the timestamp.
-    Write { table: TableId, mutation: &'a [u8], stamp: Option<i64> },
+    Write {
+        table: TableId,
+        mutation: &'a [u8],
+        stamp: Option<i64>,
+    },
     /// `digest` is that of the coordinator's own page. It has set `allowance` bytes aside for the reply.
-    Read { read: Read, digest: Option<u128>, allowance: u64 },
+    Read {
+        read: Read,
+        digest: Option<u128>,
+        allowance: u64,
+    },
     Control(Box<Control>),
     /// Gets no reply.
     Gossip(&'a [u8]),
@@ -112,7 +120,10 @@ pub(crate) enum Answer {
     Vote(paxos::Reply<Entry>),
     Accepted(Option<paxos::Proposal<Entry>>),
     Report(Report),
-    Exporting { stream: u64, mark: Mark },
+    Exporting {
+        stream: u64,
+        mark: Mark,
+    },
     Chunk(Chunk),
 }
 
@@ -153,7 +164,9 @@ pub(crate) async fn receive<'a, T: BorrowDecode<'a, ()>>(inbox: &'a mut Inbox) -
     }
     inbox.fill(4 + len).await?;
     let config = bincode::config::standard().with_limit::<LIMIT>();
-    bincode::borrow_decode_from_slice(&inbox.take(4 + len)[5..], config).map(|(message, _)| message).map_err(invalid)
+    bincode::borrow_decode_from_slice(&inbox.take(4 + len)[5..], config)
+        .map(|(message, _)| message)
+        .map_err(invalid)
 }
 
 pub(crate) fn invalid(problem: impl ToString) -> io::Error {

@@ -108,7 +108,8 @@ impl Core {
         if peer.id == Some(self.node.id) {
             return Some(Box::pin(self.answer(peer, (under.cluster, under.epoch), control)).await);
         }
-        let lane = if matches!(control, Control::Export(_) | Control::Pull(_)) { Lane::Bulk } else { Lane::Control };
+        let lane =
+            if matches!(control, Control::Export(_) | Control::Pull(_)) { Lane::Bulk } else { Lane::Control };
         let call = self.calls.open(patience);
         self.link(peer, lane).call(&call, 0, under, &Request::Control(Box::new(control)));
         loop {
@@ -123,7 +124,9 @@ impl Core {
     /// Frees those who wait for a node that is down.
     pub(crate) fn close_links(&self, to: HostId) {
         let open = self.links.open.borrow();
-        open.iter().filter(|((peer, _), _)| peer.id == Some(to)).for_each(|(_, link)| link.close.notify_one());
+        open.iter()
+            .filter(|((peer, _), _)| peer.id == Some(to))
+            .for_each(|(_, link)| link.close.notify_one());
     }
 
     async fn keep_link(self: Rc<Self>, peer: Peer, lane: Lane, link: Rc<Link>) {

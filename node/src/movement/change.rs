@@ -31,7 +31,9 @@ pub(crate) struct Change {
 pub(crate) enum Step {
     BothRings,
     /// The copy does without the `absent`. If more nodes fail, this step is taken again.
-    Copy { absent: Vec<HostId> },
+    Copy {
+        absent: Vec<HostId>,
+    },
     Switch,
 }
 
@@ -130,7 +132,13 @@ impl View {
         let absent: Vec<NodeIndex> = self.indices_of(change.dead.iter().chain(absent).copied());
         for (spread, tables) in self.spreads() {
             let (old, new) = (&spread.old().replication, &spread.new_or_only().replication);
-            let rules = rules::Change { ring: self.ring(), old, new, absent: &absent, accept_loss: change.accept_loss };
+            let rules = rules::Change {
+                ring: self.ring(),
+                old,
+                new,
+                absent: &absent,
+                accept_loss: change.accept_loss,
+            };
             let tables = tables.into();
             spread.moves().iter().try_for_each(|range| look(&rules, range, &tables))?;
         }

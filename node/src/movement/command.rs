@@ -29,7 +29,9 @@ impl Core {
         let (reports, down) = (self.reports(&metadata).await, self.node.down());
         if let Some(change) = &metadata.change {
             let edits = match action {
-                Action::Remove { .. } if change.step != Step::Switch => Change::roll_back(&metadata, |_| State::Cancelled),
+                Action::Remove { .. } if change.step != Step::Switch => {
+                    Change::roll_back(&metadata, |_| State::Cancelled)
+                }
                 _ => change.finish(&metadata, |_| true),
             };
             metadata = Arc::new(metadata.after(&Entry { id: 0, edits }));
@@ -46,7 +48,9 @@ impl Core {
             Ok((vec![Edit::PutTask(task.clone())], task.id))
         });
         match (queued.await, action) {
-            (Err(RequestError::NoMajority(_)), Action::Remove { nodes, forced: true, .. }) => self.secede(nodes, action).await,
+            (Err(RequestError::NoMajority(_)), Action::Remove { nodes, forced: true, .. }) => {
+                self.secede(nodes, action).await
+            }
             (queued, _) => queued,
         }
     }
@@ -58,9 +62,10 @@ impl Core {
             let edits = match (&task.state, &metadata.change) {
                 (State::Cancelled, _) => Vec::new(),
                 (State::Queued, _) => task.abandon(State::Cancelled).collect(),
-                (State::Running, Some(change)) if change.step != Step::Switch => {
-                    Change::roll_back(metadata, |task| if task.id == id { State::Cancelled } else { State::Queued })
-                }
+                (State::Running, Some(change)) if change.step != Step::Switch => Change::roll_back(
+                    metadata,
+                    |task| if task.id == id { State::Cancelled } else { State::Queued },
+                ),
                 _ => return Err(Refusal::TooLate(id).into()),
             };
             Ok((edits, ()))
@@ -87,13 +92,15 @@ impl Core {
             }
         }
         let newest = accepted.iter().max_by_key(|proposal| proposal.ballot);
-        let mut base = newest.map_or_else(|| Metadata::clone(&stored), |proposal| stored.after(&proposal.value));
+        let mut base =
+            newest.map_or_else(|| Metadata::clone(&stored), |proposal| stored.after(&proposal.value));
 
         base.epoch = Epoch((base.epoch.0 / LEAP + 1) * LEAP - 1);
         base.former.insert(0, std::mem::replace(&mut base.cluster, ClusterId::new(self.node.host.random())));
         base.voters.retain(|voter| !lost.contains(voter));
         let task = Task::queued(&base, action.clone());
-        let mut edits = vec![Edit::Voters(base.best_voters(|id| !lost.contains(&id))), Edit::PutTask(task.clone())];
+        let mut edits =
+            vec![Edit::Voters(base.best_voters(|id| !lost.contains(&id))), Edit::PutTask(task.clone())];
         if base.change.as_ref().is_some_and(|change| change.step != Step::Switch) {
             edits.extend(Change::roll_back(&base, |_| State::Queued));
         }

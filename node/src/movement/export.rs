@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
-use gyre_storage::{Error, Export, Mark, TableId};
 use gyre_ring::Token;
+use gyre_storage::{Error, Export, Mark, TableId};
 use tokio::time::sleep;
 
 use crate::cluster::Epoch;
@@ -70,7 +70,10 @@ impl Core {
             Ok(export) => {
                 // A restarted node must not take a pull for an earlier stream as one for this.
                 let (stream, mark) = (self.node.host.random() as u64, export.mark);
-                self.exports.open.borrow_mut().insert(to, Stream { id: stream, export: Some(export), is_idle: false });
+                self.exports
+                    .open
+                    .borrow_mut()
+                    .insert(to, Stream { id: stream, export: Some(export), is_idle: false });
                 self.spawn(async move |core| core.exports.expire(to, stream).await);
                 Answer::Exporting { stream, mark }.into()
             }
@@ -81,10 +84,13 @@ impl Core {
         let Some(mut export) = self.exports.with(to, id, |stream| stream.export.take()).flatten() else {
             return Reply::Failed("the stream is gone".into());
         };
-        let (export, chunk) = self.node.offload(Priority::Background, move |_| {
-            let chunk = export.next_chunk();
-            (export, chunk)
-        }).await;
+        let (export, chunk) = self
+            .node
+            .offload(Priority::Background, move |_| {
+                let chunk = export.next_chunk();
+                (export, chunk)
+            })
+            .await;
         match chunk {
             Ok(Some(chunk)) => {
                 self.exports.with(to, id, |stream| (stream.export, stream.is_idle) = (Some(export), false));

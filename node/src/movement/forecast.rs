@@ -20,14 +20,17 @@ impl Forecast {
         let mut densities = BTreeMap::new();
         for (spread, tables) in view.spreads() {
             for (&id, share) in view.metadata.members.keys().zip(spread.old().placement.shares()) {
-                let bytes = |table| reports.get(&id)?.bytes.get(table).map(|&bytes| ((id, *table), bytes as f64 / share));
+                let bytes = |table| {
+                    reports.get(&id)?.bytes.get(table).map(|&bytes| ((id, *table), bytes as f64 / share))
+                };
                 densities.extend(tables.iter().filter_map(bytes));
             }
         }
         let mut transfers = BTreeMap::new();
         for shipment in view.shipments(down)? {
             for from in shipment.transfer.from.iter().map(|&from| view.id_of(from)) {
-                let density: f64 = shipment.tables.iter().filter_map(|&table| densities.get(&(from, table))).sum();
+                let density: f64 =
+                    shipment.tables.iter().filter_map(|&table| densities.get(&(from, table))).sum();
                 let bytes: &mut u64 = transfers.entry((from, view.id_of(shipment.transfer.to))).or_default();
                 *bytes += (density * shipment.range.share()) as u64;
             }
@@ -40,7 +43,8 @@ impl View {
     /// The fraction of all data that each member holds a copy of, in the old ring or in the new.
     /// Keyspaces count by their tables; with none, it is what a keyspace that names no replication would get.
     pub(crate) fn shares(&self, new: bool) -> Vec<f64> {
-        let ring: &Ring = if new { self.rings().last() } else { self.rings().first() }.expect("there is a ring");
+        let ring: &Ring =
+            if new { self.rings().last() } else { self.rings().first() }.expect("there is a ring");
         if self.tables.is_empty() {
             return Placement::new(ring, &automatic_replication(ring.nodes())).shares();
         }

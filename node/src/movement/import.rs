@@ -51,7 +51,9 @@ impl Core {
             let (view, absent) = node
                 .until(|| {
                     let view = node.view();
-                    let Step::Copy { absent } = view.metadata.change.as_ref()?.step.clone() else { return None };
+                    let Step::Copy { absent } = view.metadata.change.as_ref()?.step.clone() else {
+                        return None;
+                    };
                     Some((view, absent))
                 })
                 .await;
@@ -76,7 +78,10 @@ impl Core {
             for &source in &shipment.transfer.from {
                 let tables = needs.entry(view.id_of(source)).or_default();
                 for &table in shipment.tables.iter() {
-                    tables.entry(table).or_default().extend(stretches(shipment.range.first, shipment.range.last));
+                    tables
+                        .entry(table)
+                        .or_default()
+                        .extend(stretches(shipment.range.first, shipment.range.last));
                 }
             }
         }
@@ -134,11 +139,19 @@ impl Feed<'_> {
         let node = &self.core.node;
         let part = &stretches[..self.part_length(stretches).await?];
         let (host, keys) = (node.host.clone(), self.keys(part));
-        let marks: Vec<_> = node.offload(Priority::Background, move |_| keys.iter().map(|key| host.notes().get(key)).collect()).await;
+        let marks: Vec<_> = node
+            .offload(Priority::Background, move |_| keys.iter().map(|key| host.notes().get(key)).collect())
+            .await;
         let part = &part[..marks.iter().take_while(|&&mark| mark == marks[0]).count()];
 
         let since = Mark(marks[0].unwrap_or_default());
-        let order = Order { change: self.change, table: self.table, ranges: part.to_vec(), since, flush: !self.flushed };
+        let order = Order {
+            change: self.change,
+            table: self.table,
+            ranges: part.to_vec(),
+            since,
+            flush: !self.flushed,
+        };
         let Some(Answer::Exporting { stream, mark }) = self.ask(Control::Export(order)).await? else {
             return Err(Setback::Stale);
         };
@@ -147,7 +160,8 @@ impl Feed<'_> {
         let mut next = self.ask(Control::Pull(stream)).await?;
         while let Some(Answer::Chunk(chunk)) = next {
             node.progress.copy.lock().bytes += chunk.bytes.len() as u64;
-            let write = node.offload(Priority::Background, move |store| import.add(store, &chunk).map(|()| import));
+            let write =
+                node.offload(Priority::Background, move |store| import.add(store, &chunk).map(|()| import));
             let (pulled, written) = tokio::join!(biased; self.ask(Control::Pull(stream)), write);
             (import, next, is_empty) = (written?, pulled?, false);
         }
@@ -160,7 +174,8 @@ impl Feed<'_> {
                     return Err(Setback::Stale);
                 }
                 let host = owner.host.clone();
-                let finish = move |store: &_| import.finish(store, table).map(|()| host.notes().put(&keys, mark.0));
+                let finish =
+                    move |store: &_| import.finish(store, table).map(|()| host.notes().put(&keys, mark.0));
                 Ok(owner.offload(Priority::Background, finish).await?)
             };
             crate::core::detached(install).await?;
@@ -170,10 +185,14 @@ impl Feed<'_> {
 
     /// How many of the first stretches make a part, by the density of the source's data.
     async fn part_length(&self, stretches: &[Stretch]) -> Result<usize, Setback> {
-        let Some(Answer::Report(report)) = self.ask(Control::Report).await? else { return Err(Setback::Stale) };
+        let Some(Answer::Report(report)) = self.ask(Control::Report).await? else {
+            return Err(Setback::Stale);
+        };
         let view = self.core.node.view();
         let route = view.tables.values().find(|route| route.storage == self.table);
-        let held = route.zip(view.ring().index_of(self.source)).map(|(route, source)| route.spread.old().placement.shares()[source.get()]);
+        let held = route
+            .zip(view.ring().index_of(self.source))
+            .map(|(route, source)| route.spread.old().placement.shares()[source.get()]);
         let density = report.bytes.get(&self.table).map_or(0.0, |&bytes| bytes as f64) / held.unwrap_or(1.0);
         let mut bytes = 0.0;
         let is_full = |&(first, last): &Stretch| {
@@ -184,7 +203,12 @@ impl Feed<'_> {
     }
 
     fn keys(&self, part: &[Stretch]) -> Vec<Vec<u8>> {
-        let key = |stretch| bincode::encode_to_vec((self.change, self.source, self.table, stretch), bincode::config::standard());
+        let key = |stretch| {
+            bincode::encode_to_vec(
+                (self.change, self.source, self.table, stretch),
+                bincode::config::standard(),
+            )
+        };
         part.iter().map(|stretch| key(stretch).expect("memory takes it")).collect()
     }
 

@@ -38,18 +38,22 @@ pub(crate) fn plan(metadata: &Metadata, tasks: &[&Task], down: &[HostId]) -> Res
     if new.iter().all(|node| node.tokens.is_empty()) {
         return Err(Refusal::NoHolder);
     }
-    let is_same = |node: &Node| metadata.members.get(&node.id).is_some_and(|was| was.joined && was.node == *node);
+    let is_same =
+        |node: &Node| metadata.members.get(&node.id).is_some_and(|was| was.joined && was.node == *node);
     change.nodes = new.iter().filter(|node| !is_same(node)).map(|node| (node.id, node.clone())).collect();
 
-    if !tasks.iter().any(|task| matches!(task.action, Action::Remove { forced: true, .. })) && !change.accept_loss {
+    if !tasks.iter().any(|task| matches!(task.action, Action::Remove { forced: true, .. }))
+        && !change.accept_loss
+    {
         check_factors(metadata, &old, &new)?;
     }
     let begun = metadata.after(&Entry { id: 0, edits: vec![Edit::Begin(change.clone())] });
     let view = View::new(Arc::new(begun), HostId::default(), "");
     for table in metadata.schema.tables() {
         let spread = &view.tables[&table.id].spread;
-        let copies = [spread.old(), spread.new_or_only()].map(|layout| layout.placement.replicas(Token::MIN).len());
-        if matches!(copies, [1.., 0]) {
+        let copies =
+            [spread.old(), spread.new_or_only()].map(|layout| layout.placement.replicas(Token::MIN).len());
+        if copies[0] > 0 && copies[1] == 0 {
             return Err(Refusal::NoReplica(table.keyspace.clone()));
         }
     }
@@ -143,10 +147,14 @@ fn check_factors(metadata: &Metadata, old: &[Node], new: &[Node]) -> Result<(), 
     for keyspace in metadata.schema.keyspaces().filter(|keyspace| !keyspace.automatic) {
         let factors: Vec<(Option<&String>, usize)> = match &keyspace.replication {
             Replication::Simple(factor) => vec![(None, *factor)],
-            Replication::NetworkTopology(factors) => factors.iter().map(|(name, &n)| (Some(name), n)).collect(),
+            Replication::NetworkTopology(factors) => {
+                factors.iter().map(|(name, &n)| (Some(name), n)).collect()
+            }
         };
         for (datacenter, factor) in factors {
-            let holds = |node: &&Node| !node.tokens.is_empty() && datacenter.is_none_or(|name| node.datacenter == *name);
+            let holds = |node: &&Node| {
+                !node.tokens.is_empty() && datacenter.is_none_or(|name| node.datacenter == *name)
+            };
             let [before, left] = [old, new].map(|nodes| nodes.iter().filter(holds).count());
             if left < factor.min(before) {
                 let place = datacenter.map(|name| format!(" in {name}")).unwrap_or_default();

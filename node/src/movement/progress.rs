@@ -122,7 +122,12 @@ impl Node {
         Ok(())
     }
 
-    async fn erase(&self, table: TableId, ranges: Arc<[TokenRange]>, priority: Priority) -> Result<(), Error> {
+    async fn erase(
+        &self,
+        table: TableId,
+        ranges: Arc<[TokenRange]>,
+        priority: Priority,
+    ) -> Result<(), Error> {
         if self.store.holds_in_memory(table, &ranges)? {
             self.flush(table).await?;
         }

@@ -43,7 +43,9 @@ pub enum Refusal {
     )]
     TooFewReplicas { keyspace: String, factor: usize, place: String, left: usize },
 
-    #[error("keyspace {0} would have no replica, and lose all its data. Give it a factor above 0 where nodes hold data")]
+    #[error(
+        "keyspace {0} would have no replica, and lose all its data. Give it a factor above 0 where nodes hold data"
+    )]
     NoReplica(String),
 
     #[error("{0} has weight 0, so it holds no tokens; give it a weight first")]
@@ -71,6 +73,9 @@ pub enum Refusal {
 impl Refusal {
     /// Whether it may pass by itself, as nodes come up or are seen to be down.
     pub(crate) fn may_pass(&self) -> bool {
-        matches!(self, Self::StillUp(_) | Self::LeaverDown(_) | Self::ReceiverDown(_) | Self::MayLoseWrites(_))
+        matches!(
+            self,
+            Self::StillUp(_) | Self::LeaverDown(_) | Self::ReceiverDown(_) | Self::MayLoseWrites(_)
+        )
     }
 }

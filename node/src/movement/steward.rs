@@ -32,7 +32,10 @@ struct Spells<K>(BTreeMap<K, Instant>);
 impl<K: Ord + Copy> Spells<K> {
     /// Notes what holds now, and returns those of them that have held for `long`.
     fn longer_than(&mut self, long: Duration, now: impl IntoIterator<Item = K>) -> Vec<K> {
-        self.0 = now.into_iter().map(|key| (key, self.0.get(&key).copied().unwrap_or_else(Instant::now))).collect();
+        self.0 = now
+            .into_iter()
+            .map(|key| (key, self.0.get(&key).copied().unwrap_or_else(Instant::now)))
+            .collect();
         self.0.iter().filter(|(_, since)| since.elapsed() >= long).map(|(&key, _)| key).collect()
     }
 }
@@ -54,7 +57,8 @@ impl Core {
         let has_work = || {
             let view = node.view();
             let Metadata { tasks, voters, .. } = &*view.metadata;
-            let is_due = tasks.iter().any(|task| !task.has_ended()) || view.metadata.best_voters(|id| node.is_up(id)) != *voters;
+            let is_due = tasks.iter().any(|task| !task.has_ended())
+                || view.metadata.best_voters(|id| node.is_up(id)) != *voters;
             (is_due && view.me.is_some()).then_some(view)
         };
         let (mut steward, mut seen) = (None, (Epoch::default(), Instant::now()));
@@ -89,13 +93,17 @@ impl Steward<'_> {
         let metadata = &view.metadata;
         let edits = match &metadata.change {
             Some(change) => self.advance(view, change, &self.core.reports(metadata).await),
-            None if metadata.tasks.iter().any(|task| task.state == State::Cleaning) => self.conclude(metadata).await,
+            None if metadata.tasks.iter().any(|task| task.state == State::Cleaning) => {
+                self.conclude(metadata).await
+            }
             None => self.begin(metadata).await,
         };
         if edits.is_empty() {
             return;
         }
-        let only_then = |now: &Arc<View>| Ok((if now.metadata.epoch == metadata.epoch { edits.clone() } else { Vec::new() }, ()));
+        let only_then = |now: &Arc<View>| {
+            Ok((if now.metadata.epoch == metadata.epoch { edits.clone() } else { Vec::new() }, ()))
+        };
         if let Err(error) = self.core.propose(only_then).await {
             tracing::debug!("cannot take the next step of a change: {error}");
         }
@@ -104,7 +112,8 @@ impl Steward<'_> {
     /// Ends tasks once the nodes that are up have freed their space. The others do so when they are back.
     async fn conclude(&self, metadata: &Metadata) -> Vec<Edit> {
         let reports = self.core.reports(metadata).await;
-        let has_swept = |id: &HostId| reports.get(id).is_some_and(|report| report.swept >= Some(metadata.fence));
+        let has_swept =
+            |id: &HostId| reports.get(id).is_some_and(|report| report.swept >= Some(metadata.fence));
         if !metadata.members.keys().all(|id| has_swept(id) || !self.core.node.is_up(*id)) {
             return Vec::new();
         }
@@ -144,16 +153,21 @@ impl Steward<'_> {
     fn advance(&mut self, view: &View, change: &Change, reports: &Reports) -> Vec<Edit> {
         let (metadata, node) = (&view.metadata, &self.core.node);
         let down = node.down();
-        let adopters = |epoch| view.indices_of(reports.iter().filter(|(_, report)| report.adopted >= epoch).map(|(&id, _)| id));
+        let adopters = |epoch| {
+            view.indices_of(reports.iter().filter(|(_, report)| report.adopted >= epoch).map(|(&id, _)| id))
+        };
         if change.step == Step::Switch {
             let adopted = adopters(metadata.fence);
-            let waits = view.each_move(&down, |rules, range, _| rules.may_retire(range, &adopted).then_some(()).ok_or(()));
+            let waits = view.each_move(&down, |rules, range, _| {
+                rules.may_retire(range, &adopted).then_some(()).ok_or(())
+            });
             return if waits.is_ok() { change.finish(metadata, |id| node.is_up(id)) } else { Vec::new() };
         }
 
         let (adopted, gone) = (adopters(change.id), self.down.longer_than(ABSENT, down.iter().copied()));
         let may_copy = |absent: &[HostId]| {
-            view.each_move(absent, |rules, range, _| rules.may_copy(range, &adopted).then_some(()).ok_or(())).is_ok()
+            view.each_move(absent, |rules, range, _| rules.may_copy(range, &adopted).then_some(()).ok_or(()))
+                .is_ok()
         };
         let mut obstacle = view.shipments(&down).err().map(|refusal| refusal.to_string());
         let next = match &change.step {
@@ -177,14 +191,16 @@ impl Steward<'_> {
         if let Some(step) = next.filter(|_| lost.is_none()) {
             let copies = reports.values().filter(|report| report.copy.step == metadata.fence);
             let bytes: u64 = copies.map(|report| report.copy.bytes).sum();
-            let counted = running(metadata).map(|task| Edit::PutTask(Task { bytes: task.bytes + bytes, ..task.clone() }));
+            let counted = running(metadata)
+                .map(|task| Edit::PutTask(Task { bytes: task.bytes + bytes, ..task.clone() }));
             return counted.chain([Edit::Step(step)]).collect();
         }
         if self.stuck.longer_than(GIVE_UP, obstacle.as_ref().map(|_| change.id)).is_empty() {
             return Vec::new();
         }
         // Nodes that joined together with one that is lost get another try.
-        let is_innocent = |task: &Task| lost.is_some() && task.action.joiner().is_some_and(|id| !down.contains(&id));
+        let is_innocent =
+            |task: &Task| lost.is_some() && task.action.joiner().is_some_and(|id| !down.contains(&id));
         let failed = State::Failed(obstacle.unwrap_or_default());
         Change::roll_back(metadata, |task| if is_innocent(task) { State::Queued } else { failed.clone() })
     }
@@ -192,13 +208,21 @@ impl Steward<'_> {
 
 /// The nodes that have yet to receive something, and their sources.
 fn waited_for(view: &View, absent: &[HostId], reports: &Reports) -> Vec<HostId> {
-    let Ok(shipments) = view.shipments(absent) else { return view.metadata.members.keys().copied().collect() };
+    let Ok(shipments) = view.shipments(absent) else {
+        return view.metadata.members.keys().copied().collect();
+    };
     let has_all = |id| {
         let copy = reports.get(&id).map(|report| &report.copy);
         copy.is_some_and(|copy| copy.step == view.metadata.fence && copy.copied == copy.wanted)
     };
-    let open = shipments.iter().map(|shipment| &shipment.transfer).filter(|transfer| !has_all(view.id_of(transfer.to)));
-    let mut nodes: Vec<_> = open.flat_map(|transfer| transfer.from.iter().chain([&transfer.to])).map(|&node| view.id_of(node)).collect();
+    let open = shipments
+        .iter()
+        .map(|shipment| &shipment.transfer)
+        .filter(|transfer| !has_all(view.id_of(transfer.to)));
+    let mut nodes: Vec<_> = open
+        .flat_map(|transfer| transfer.from.iter().chain([&transfer.to]))
+        .map(|&node| view.id_of(node))
+        .collect();
     nodes.sort_unstable();
     nodes.dedup();
     nodes

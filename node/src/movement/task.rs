@@ -21,10 +21,18 @@ pub(crate) struct Task {
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(crate) enum Action {
     Join(HostId),
-    Replace { node: HostId, dead: HostId, accept_loss: bool },
+    Replace {
+        node: HostId,
+        dead: HostId,
+        accept_loss: bool,
+    },
     Decommission(Vec<HostId>),
     /// `forced` allows fewer replicas to be left than a keyspace asks for.
-    Remove { nodes: Vec<HostId>, accept_loss: bool, forced: bool },
+    Remove {
+        nodes: Vec<HostId>,
+        accept_loss: bool,
+        forced: bool,
+    },
     Reweigh(HostId, Weight),
     TakeTokens(HostId, Vec<Token>),
     ChangeRack(HostId, String),
@@ -83,7 +91,9 @@ impl Task {
         let details = match &action {
             Action::Join(node) => format!(" {}", name(node)),
             Action::Replace { node, dead, .. } => format!(" {} by {}", name(dead), name(node)),
-            Action::Decommission(nodes) | Action::Remove { nodes, .. } => format!(" {}", metadata.names_of(nodes)),
+            Action::Decommission(nodes) | Action::Remove { nodes, .. } => {
+                format!(" {}", metadata.names_of(nodes))
+            }
             Action::Reweigh(node, weight) => format!(" {} {weight}", name(node)),
             Action::TakeTokens(node, tokens) => format!(" {} tokens to {}", tokens.len(), name(node)),
             Action::ChangeRack(node, rack) => format!(" {} to rack {rack}", name(node)),

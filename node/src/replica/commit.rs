@@ -55,7 +55,13 @@ impl Commits {
 
 impl Core {
     #[inline]
-    pub(crate) fn write_locally(&self, planned: Epoch, table: TableId, mutation: MutationRef, waiter: Waiter) {
+    pub(crate) fn write_locally(
+        &self,
+        planned: Epoch,
+        table: TableId,
+        mutation: MutationRef,
+        waiter: Waiter,
+    ) {
         if self.node.admits(planned) && self.node.store.has_table(table) {
             self.commits.batch.borrow_mut().push(table, mutation);
             self.commits.wait(waiter);
@@ -89,7 +95,10 @@ impl Core {
                 room => room,
             };
             for waiter in waiters.drain(..) {
-                self.release(waiter, committed.as_ref().map_or_else(|error| node.failure(error), |()| Reply::Done));
+                self.release(
+                    waiter,
+                    committed.as_ref().map_or_else(|error| node.failure(error), |()| Reply::Done),
+                );
             }
         }
     }

@@ -32,7 +32,9 @@ impl Upkeep {
     /// Logs a fault of the disk, but not once for each request that meets it.
     pub fn complain(&self, error: &Error) {
         let mut last = self.complained.lock();
-        if !matches!(error, Error::Closing | Error::NoTable(_)) && last.is_none_or(|at| at.elapsed() > AFTER_FAILURE) {
+        if !matches!(error, Error::Closing | Error::NoTable(_))
+            && last.is_none_or(|at| at.elapsed() > AFTER_FAILURE)
+        {
             *last = Some(Instant::now());
             tracing::error!("{error}");
         }
@@ -61,7 +63,11 @@ impl Node {
     pub(super) async fn room_in_memtables(&self) -> Result<(), Error> {
         while !self.store.has_room() {
             if let Some(cause) = self.upkeep.flush_failure.lock().clone() {
-                return Err(Error::Io { action: "flush", file: "memtables".into(), source: io::Error::other(cause) });
+                return Err(Error::Io {
+                    action: "flush",
+                    file: "memtables".into(),
+                    source: io::Error::other(cause),
+                });
             }
             self.flush_if_due();
             sleep(SOON).await;
@@ -120,7 +126,10 @@ impl Node {
         while !busy.is_empty() {
             for table in std::mem::take(&mut busy) {
                 let (storage, purge) = (table.storage, self.purge(&table));
-                match self.offload(Priority::Background, move |store| store.compact_next(storage, &purge)).await {
+                match self
+                    .offload(Priority::Background, move |store| store.compact_next(storage, &purge))
+                    .await
+                {
                     Ok(true) => busy.push(table),
                     Ok(false) | Err(Error::NoTable(_)) => {}
                     Err(error) => result = Err(error),

@@ -64,7 +64,9 @@ impl Excerpt {
     /// Goes to the next block that may hold something wanted. False if there is none.
     fn seek(&mut self) -> Result<bool> {
         let TableFile { last_tokens, catalog, file, name, .. } = &*self.file;
-        let Some(wanted) = reaching(&self.ranges, self.floor).map(|range| *range.start()) else { return Ok(false) };
+        let Some(wanted) = reaching(&self.ranges, self.floor).map(|range| *range.start()) else {
+            return Ok(false);
+        };
         loop {
             if !self.index.is_empty() {
                 let index = Index::new(&self.index);
@@ -92,7 +94,8 @@ impl Excerpt {
         let plain = self.reader.read(&self.file, extent, Wait::ForDisk)?;
         let plain = &self.reader.buffer()[plain];
         let first = Pieces(plain).next().expect("a block has a piece").key.token;
-        let whole = reaching(&self.ranges, self.floor).is_some_and(|range| range.contains(&first) && range.contains(&self.floor));
+        let whole = reaching(&self.ranges, self.floor)
+            .is_some_and(|range| range.contains(&first) && range.contains(&self.floor));
         let (mut pieces, mut kept, mut last) = (Pieces(plain), Vec::new(), None);
         while let (before, Some(piece)) = (pieces.0, pieces.next()) {
             let token = piece.key.token;
@@ -107,7 +110,9 @@ impl Excerpt {
         }
         if let (Some(last), Some(image)) = (last, &mut self.image) {
             match whole {
-                true => image.add_block(&last, newest, plain.len(), |out| out.extend(self.reader.stored(extent))),
+                true => {
+                    image.add_block(&last, newest, plain.len(), |out| out.extend(self.reader.stored(extent)))
+                }
                 false => image.add_block(&last, newest, kept.len(), |out| self.writer.write(&kept, out)),
             }
         }

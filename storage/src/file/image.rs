@@ -37,7 +37,13 @@ impl Image {
     }
 
     /// `write` appends a block that holds `plain_len` bytes of pieces, up to the piece `last`.
-    pub fn add_block(&mut self, last: &Piece, newest: Timestamp, plain_len: usize, write: impl FnOnce(&mut Vec<u8>)) {
+    pub fn add_block(
+        &mut self,
+        last: &Piece,
+        newest: Timestamp,
+        plain_len: usize,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) {
         self.end = Position::new(last.key, last.bounds.end);
         let start = self.out.len();
         write(&mut self.out);

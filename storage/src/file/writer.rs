@@ -2,9 +2,9 @@
 
 use gyre_ring::Token;
 
+use super::Catalog;
 use super::block::BlockWriter;
 use super::image::{Image, Sink};
-use super::Catalog;
 use crate::disk::Disk;
 use crate::error::Result;
 use crate::model::{Bounds, KeyBytes, KeyRef, Partition, Piece, Pieces, Slice, Summary, Timestamp, concat};
@@ -123,7 +123,11 @@ impl FileWriter {
         let newest = std::mem::replace(&mut self.newest, Summary::EMPTY.newest);
         self.image.add_block(&last, newest, self.block.len(), |out| self.blocks.write(&self.block, out));
         self.block.clear();
-        if self.image.pending() >= WRITE_BYTES { self.image.drain(|bytes| self.sink.write(bytes)) } else { Ok(()) }
+        if self.image.pending() >= WRITE_BYTES {
+            self.image.drain(|bytes| self.sink.write(bytes))
+        } else {
+            Ok(())
+        }
     }
 
     /// Makes the file's content durable. At least one partition must have been added.

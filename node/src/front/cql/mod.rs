@@ -81,7 +81,9 @@ pub(crate) async fn serve(core: Rc<Core>, stream: Stream) {
 impl Connection {
     async fn converse(&self, inbox: Inbox) {
         let mut running = FuturesUnordered::new();
-        let frames = futures_util::stream::unfold(inbox, async |mut inbox| Some((self.receive(&mut inbox).await?, inbox)));
+        let frames = futures_util::stream::unfold(inbox, async |mut inbox| {
+            Some((self.receive(&mut inbox).await?, inbox))
+        });
         let (mut frames, mut dismissal) = (std::pin::pin!(frames), std::pin::pin!(self.dismissed.notified()));
         let mut dismissed = false;
         loop {
@@ -109,7 +111,9 @@ impl Connection {
             let version = inbox.bytes()[0];
             if version != frame::VERSION {
                 // Drivers look for these very words before they try a lower version.
-                let message = format!("Invalid or unsupported protocol version ({version}); supported versions are (4/v4)");
+                let message = format!(
+                    "Invalid or unsupported protocol version ({version}); supported versions are (4/v4)"
+                );
                 self.respond(0, &Response::Error(RequestError::protocol(message), false));
                 return None;
             }
@@ -145,7 +149,8 @@ impl Connection {
 
     async fn answer(&self, mut frame: Frame) {
         let is_batch = frame.header.opcode == request::BATCH;
-        let response = self.process(&mut frame).await.unwrap_or_else(|error| Response::Error(error, is_batch));
+        let response =
+            self.process(&mut frame).await.unwrap_or_else(|error| Response::Error(error, is_batch));
         self.respond(frame.header.stream, &response);
     }
 
@@ -153,7 +158,8 @@ impl Connection {
     async fn process(&self, Frame { header, body, lease }: &mut Frame) -> Result<Response, RequestError> {
         if header.flags & frame::COMPRESSED != 0 && !body.is_empty() {
             let compression = self.compression.get();
-            let compression = compression.ok_or_else(|| RequestError::protocol("STARTUP named no compression"))?;
+            let compression =
+                compression.ok_or_else(|| RequestError::protocol("STARTUP named no compression"))?;
             let len = compression.expanded_len(body)?;
             self.check_size(len)?;
             lease.reserve(REQUEST_OVERHEAD + COPIES * len).await?;
@@ -186,7 +192,9 @@ impl Connection {
     fn statement(&self, source: Source) -> Result<Rc<Statement>, RequestError> {
         match source {
             Source::Prepared(id) => self.core.statement(id),
-            Source::Text(text) => self.core.statement_from(text, self.keyspace.borrow().as_deref()).map(Rc::new),
+            Source::Text(text) => {
+                self.core.statement_from(text, self.keyspace.borrow().as_deref()).map(Rc::new)
+            }
         }
     }
 
@@ -205,9 +213,12 @@ impl Connection {
             });
         }
         let bound = statements.iter().zip(&batch.statements);
-        let bound: Vec<_> = bound.map(|(statement, (_, values))| (&statement.prepared, &values[..])).collect();
+        let bound: Vec<_> =
+            bound.map(|(statement, (_, values))| (&statement.prepared, &values[..])).collect();
         let (kind, options) = (batch.kind, batch.options);
-        self.core.mutate(options.level, lease, |moment| gyre_query::batch(kind, &bound, options.timestamp, moment)).await?;
+        self.core
+            .mutate(options.level, lease, |moment| gyre_query::batch(kind, &bound, options.timestamp, moment))
+            .await?;
         Ok(Response::Void)
     }
 
@@ -217,21 +228,25 @@ impl Connection {
             (request::OPTIONS, _) => Ok(Response::Supported),
             (request::STARTUP, false) => {
                 let options = reader.string_map()?;
-                let compression = options.iter().find(|(name, value)| *name == "COMPRESSION" && !value.is_empty());
+                let compression =
+                    options.iter().find(|(name, value)| *name == "COMPRESSION" && !value.is_empty());
                 self.compression.set(compression.map(|(_, name)| Compression::named(name)).transpose()?);
                 self.started.set(true);
                 Ok(Response::Ready)
             }
             (_, false) => Err(RequestError::protocol("a connection begins with STARTUP or OPTIONS")),
             (request::PREPARE, true) => {
-                let (id, statement) = self.core.prepare(reader.long_string()?, self.keyspace.borrow().as_deref())?;
+                let (id, statement) =
+                    self.core.prepare(reader.long_string()?, self.keyspace.borrow().as_deref())?;
                 Ok(Response::Prepared(id, statement))
             }
             (request::REGISTER, true) => {
                 let mut topics = self.topics.get();
                 for name in reader.string_list()? {
                     let topic = events::TOPICS.iter().position(|topic| *topic == name);
-                    topics[topic.ok_or_else(|| RequestError::protocol("REGISTER names an unknown event"))?] = true;
+                    topics
+                        [topic.ok_or_else(|| RequestError::protocol("REGISTER names an unknown event"))?] =
+                        true;
                 }
                 self.topics.set(topics);
                 Ok(Response::Ready)

@@ -73,7 +73,8 @@ impl<'a> Reader<'a> {
 
     pub(super) fn batch(&mut self) -> Result<Batch<'a>> {
         let kinds = [BatchKind::Logged, BatchKind::Unlogged, BatchKind::Counter];
-        let kind = *kinds.get(usize::from(self.u8()?)).ok_or(RequestError::protocol("no batch has that type"))?;
+        let kind =
+            *kinds.get(usize::from(self.u8()?)).ok_or(RequestError::protocol("no batch has that type"))?;
         let mut statements = Vec::new();
         for _ in 0..self.u16()? {
             let prepared = self.u8()? != 0;
@@ -107,7 +108,8 @@ impl<'a> Reader<'a> {
     #[inline]
     fn level(&mut self) -> Result<Consistency> {
         let code = self.u16()?;
-        Consistency::from_code(code).ok_or_else(|| RequestError::protocol(format!("no consistency level has the code {code}")))
+        Consistency::from_code(code)
+            .ok_or_else(|| RequestError::protocol(format!("no consistency level has the code {code}")))
     }
 
     pub(super) fn string_list(&mut self) -> Result<Vec<&'a str>> {

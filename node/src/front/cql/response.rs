@@ -117,7 +117,8 @@ fn write_prepared(out: &mut Vec<u8>, id: u128, Statement { prepared, columns, ..
     out.put_short_bytes(&id.to_be_bytes());
 
     let variables = &prepared.variables;
-    let same_table = |pair: &[ColumnSpec]| (&pair[0].keyspace, &pair[0].table) == (&pair[1].keyspace, &pair[1].table);
+    let same_table =
+        |pair: &[ColumnSpec]| (&pair[0].keyspace, &pair[0].table) == (&pair[1].keyspace, &pair[1].table);
     let one_table = !variables.is_empty() && variables.windows(2).all(same_table);
     out.put_i32(if one_table { ONE_TABLE } else { 0 });
     out.put_i32(variables.len() as i32);

@@ -39,11 +39,16 @@ async fn cluster(core: Rc<Core>) -> Result<Json, RequestError> {
     let (node, view) = (&core.node, core.node.view());
     let metadata = &view.metadata;
     let reports = core.reports(metadata).await;
-    let is_leaving = |id| metadata.tasks.iter().any(|task| !task.has_ended() && task.action.leavers().contains(&id));
-    let switched = metadata.change.as_ref().is_some_and(|change| change.step == crate::movement::Step::Switch);
+    let is_leaving =
+        |id| metadata.tasks.iter().any(|task| !task.has_ended() && task.action.leavers().contains(&id));
+    let switched =
+        metadata.change.as_ref().is_some_and(|change| change.step == crate::movement::Step::Switch);
     let describe = |(&index, owns): (&NodeIndex, f64)| {
         let (Member { addresses, joined, .. }, shown) = (view.member(index), view.ring().node(index));
-        let bytes = reports.get(&shown.id).map(|report| report.bytes.values().sum()).or(node.gossip.bytes_of(shown.id));
+        let bytes = reports
+            .get(&shown.id)
+            .map(|report| report.bytes.values().sum())
+            .or(node.gossip.bytes_of(shown.id));
         let details = json!({
             "state": if !joined { "joining" } else if is_leaving(shown.id) { "leaving" } else { "normal" },
             "weight": shown.weight.get(),
@@ -59,7 +64,9 @@ async fn cluster(core: Rc<Core>) -> Result<Json, RequestError> {
     };
     let mut nodes: Vec<_> = view.ring().indices().iter().zip(view.shares(switched)).map(describe).collect();
     nodes.sort_by_key(|(address, _)| *address);
-    Ok(json!({ "epoch": metadata.epoch.0, "nodes": nodes.into_iter().map(|(_, node)| node).collect::<Json>() }))
+    Ok(
+        json!({ "epoch": metadata.epoch.0, "nodes": nodes.into_iter().map(|(_, node)| node).collect::<Json>() }),
+    )
 }
 
 fn ring(node: &Node, keyspace: Option<&str>) -> Result<Json, RequestError> {
@@ -70,29 +77,39 @@ fn ring(node: &Node, keyspace: Option<&str>) -> Result<Json, RequestError> {
     let describe = |&(token, owner): &(Token, NodeIndex)| {
         let mut vnode = joined_objects(json!({ "token": token.0.to_string() }), holder(node, &view, owner));
         if let Some(placement) = &placement {
-            vnode["replicas"] = placement.replicas(token).iter().map(|&replica| view.member(replica).name()).collect();
+            vnode["replicas"] =
+                placement.replicas(token).iter().map(|&replica| view.member(replica).name()).collect();
         }
         vnode
     };
-    Ok(json!({ "epoch": view.metadata.epoch.0, "tokens": view.ring().vnodes().iter().map(describe).collect::<Json>() }))
+    Ok(
+        json!({ "epoch": view.metadata.epoch.0, "tokens": view.ring().vnodes().iter().map(describe).collect::<Json>() }),
+    )
 }
 
 fn locate(node: &Node, Locate { keyspace, table, key }: &Locate) -> Result<Json, RequestError> {
     let view = node.view();
     let table = view.schema.require_table(keyspace, table)?;
-    let route = view.tables.get(&table.id).ok_or_else(|| RequestError::invalid("every node has its own system tables"))?;
+    let route = view
+        .tables
+        .get(&table.id)
+        .ok_or_else(|| RequestError::invalid("every node has its own system tables"))?;
     let columns = table.partition_key();
     if key.len() != columns.len() {
         let names: Vec<_> = columns.iter().map(|column| &*column.name).collect();
         return Err(RequestError::invalid(format!("give one value for each of ({})", names.join(", "))));
     }
     let values = columns.iter().zip(key).map(|(column, value)| {
-        let bad = |problem: String| RequestError::invalid(format!("bad value for {}: {problem}", column.name));
-        from_json(&column.ty, value).map_err(|error| bad(error.to_string()))?.ok_or_else(|| bad("it is null".into()))
+        let bad =
+            |problem: String| RequestError::invalid(format!("bad value for {}: {problem}", column.name));
+        from_json(&column.ty, value)
+            .map_err(|error| bad(error.to_string()))?
+            .ok_or_else(|| bad("it is null".into()))
     });
     let token = Token::of(&table.encode_partition_key(&values.collect::<Result<Vec<_>, _>>()?)?);
     let replicas = route.spread.layouts[0].placement.replicas(token);
-    let incoming = route.spread.new_or_only().placement.replicas(token).iter().filter(|node| !replicas.contains(node));
+    let incoming =
+        route.spread.new_or_only().placement.replicas(token).iter().filter(|node| !replicas.contains(node));
     Ok(json!({
         "token": token.0.to_string(),
         "replicas": replicas.iter().map(|&replica| holder(node, &view, replica)).collect::<Json>(),

@@ -40,7 +40,9 @@ impl From<RequestError> for ApiError {
             Query(Error::AlreadyExists { .. }) => (StatusCode::CONFLICT, "already_exists"),
             Refused(Refusal::NoSuchTask(_)) => (StatusCode::NOT_FOUND, "not_found"),
             Refused(_) => (StatusCode::CONFLICT, "refused"),
-            Unavailable { .. } | NoMajority(_) | NotServing => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+            Unavailable { .. } | NoMajority(_) | NotServing => {
+                (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
+            }
             Overloaded | Contended => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Write(Unfinished { failure: None, .. }) | Read(Unfinished { failure: None, .. }) | Undecided => {
                 (StatusCode::GATEWAY_TIMEOUT, "timeout")
@@ -54,7 +56,8 @@ impl From<RequestError> for ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let Self { status, code, message, may_have_applied } = self;
-        let body = json!({ "error": { "code": code, "message": message, "may_have_applied": may_have_applied } });
+        let body =
+            json!({ "error": { "code": code, "message": message, "may_have_applied": may_have_applied } });
         (status, super::json_bytes(body.to_string().into_bytes())).into_response()
     }
 }

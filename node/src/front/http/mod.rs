@@ -65,14 +65,18 @@ impl Api {
         let values = body.as_ref().iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
         let bytes = COPIES * body.as_ref().len() + VALUE_BYTES * values;
         if bytes > COPIES * self.node.budget.request_limit().max(self.node.budget.requests / 8) {
-            return Err(ApiError::too_large(format!("the body has {values} values, which is more than --memory allows")));
+            return Err(ApiError::too_large(format!(
+                "the body has {values} values, which is more than --memory allows"
+            )));
         }
         let core = &self.node.cores[self.turn.fetch_add(1, Relaxed) % self.node.cores.len()];
         let task = async move |core: Rc<Core>| {
             let lease = core.memory.admit(bytes).await;
             let text = Some(body.as_ref()).filter(|text| !text.is_empty()).unwrap_or(b"{}");
             let parsed = serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
-            let parsed = parsed.map_err(|error| RequestError::invalid(format!("the body is not the JSON that this route takes: {error}")))?;
+            let parsed = parsed.map_err(|error| {
+                RequestError::invalid(format!("the body is not the JSON that this route takes: {error}"))
+            })?;
             operation(core, parsed, lease).await
         };
         Ok(core.run(task).await?)
@@ -92,18 +96,36 @@ pub(crate) async fn serve(node: Arc<Node>, listener: TcpListener) {
     let router = Router::new()
         .route("/healthz", get(async || reply(Ok(json!({ "alive": true })))))
         .route("/readyz", get(async |State(api): State<Api>| reply(api.readiness())))
-        .route("/v1/query", post(async |State(api): State<Api>, body: Payload| api.query(body).await.map(json_bytes)))
+        .route(
+            "/v1/query",
+            post(async |State(api): State<Api>, body: Payload| api.query(body).await.map(json_bytes)),
+        )
         .route("/v1/cluster", get(async |State(api): State<Api>| reply(api.cluster().await)))
         .route("/v1/ring", get(ring))
-        .route("/v1/locate", post(async |State(api): State<Api>, body: Payload| reply(api.locate(body).await)))
+        .route(
+            "/v1/locate",
+            post(async |State(api): State<Api>, body: Payload| reply(api.locate(body).await)),
+        )
         .route("/v1/flush", post(async |State(api): State<Api>, body: Payload| reply(api.flush(body).await)))
-        .route("/v1/compact", post(async |State(api): State<Api>, body: Payload| reply(api.compact(body).await)))
+        .route(
+            "/v1/compact",
+            post(async |State(api): State<Api>, body: Payload| reply(api.compact(body).await)),
+        )
         .route("/v1/tasks", get(async |State(api): State<Api>| reply(api.tasks().await)))
-        .route("/v1/tasks", post(async |State(api): State<Api>, body: Payload| reply(api.start_task(body).await)))
+        .route(
+            "/v1/tasks",
+            post(async |State(api): State<Api>, body: Payload| reply(api.start_task(body).await)),
+        )
         .route("/v1/tasks/{id}", get(task).delete(task))
-        .fallback(async |uri: Uri| ApiError::new(StatusCode::NOT_FOUND, "not_found", format!("there is no route {}", uri.path())))
+        .fallback(async |uri: Uri| {
+            ApiError::new(StatusCode::NOT_FOUND, "not_found", format!("there is no route {}", uri.path()))
+        })
         .method_not_allowed_fallback(async |method: Method| {
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this route does not take {method}"))
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method_not_allowed",
+                format!("this route does not take {method}"),
+            )
         })
         .layer(from_fn_with_state(api.clone(), refuse_web_pages))
         .with_state(api);
@@ -123,12 +145,19 @@ struct RingQuery {
     keyspace: Option<String>,
 }
 
-async fn ring(State(api): State<Api>, query: Result<Query<RingQuery>, QueryRejection>) -> Result<Response, ApiError> {
+async fn ring(
+    State(api): State<Api>,
+    query: Result<Query<RingQuery>, QueryRejection>,
+) -> Result<Response, ApiError> {
     let Query(RingQuery { keyspace }) = query.map_err(|error| RequestError::invalid(error.body_text()))?;
     reply(api.ring(keyspace).await)
 }
 
-async fn task(State(api): State<Api>, method: Method, id: Result<Path<u64>, PathRejection>) -> Result<Response, ApiError> {
+async fn task(
+    State(api): State<Api>,
+    method: Method,
+    id: Result<Path<u64>, PathRejection>,
+) -> Result<Response, ApiError> {
     let Path(id) = id.map_err(|_| RequestError::invalid("a task's id is a number"))?;
     reply(if method == Method::DELETE { api.cancel_task(id).await } else { api.task(id).await })
 }
@@ -159,10 +188,21 @@ impl FromRequest<Api> for Payload {
 
     async fn from_request(request: Request<Body>, api: &Api) -> Result<Self, ApiError> {
         let limit = api.node.budget.request_limit();
-        let too_large = || ApiError::too_large(format!("the body is broken off, or takes more than the {limit} bytes that this node allows"));
-        let stated = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+        let too_large = || {
+            ApiError::too_large(format!(
+                "the body is broken off, or takes more than the {limit} bytes that this node allows"
+            ))
+        };
+        let stated =
+            request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
         let length = Some(stated.unwrap_or(limit)).filter(|&length| length <= limit).ok_or_else(too_large)?;
-        let room = api.node.bodies.clone().acquire_many_owned(length.max(1) as u32).await.expect("it is never closed");
+        let room = api
+            .node
+            .bodies
+            .clone()
+            .acquire_many_owned(length.max(1) as u32)
+            .await
+            .expect("it is never closed");
         let bytes = tokio::time::timeout(PATIENCE, to_bytes(request.into_body(), length)).await;
         Ok(Self { bytes: bytes.ok().and_then(Result::ok).ok_or_else(too_large)?, _room: room })
     }
@@ -171,13 +211,16 @@ impl FromRequest<Api> for Payload {
 /// Any web page can make a browser send requests to a loopback node. Those carry the page's origin or,
 /// if its site has pointed its own name at loopback, that name as their host.
 async fn refuse_web_pages(State(api): State<Api>, request: Request, next: Next) -> Response {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
+    let headers = request.headers();
+    let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let is_own = |host: &str| {
-        let name = host.parse::<Authority>().map(|host| host.host().trim_matches(['[', ']']).to_ascii_lowercase());
+        let name =
+            host.parse::<Authority>().map(|host| host.host().trim_matches(['[', ']']).to_ascii_lowercase());
         name.is_ok_and(|name| name == "localhost" || name.parse::<IpAddr>().is_ok())
     };
     let host_is_fine = api.node.config.insecure || header(HOST).is_none_or(is_own);
-    let origin_is_fine = header(ORIGIN).is_none_or(|origin| origin.split_once("://").map(|(_, host)| host) == header(HOST));
+    let origin_is_fine =
+        header(ORIGIN).is_none_or(|origin| origin.split_once("://").map(|(_, host)| host) == header(HOST));
     if host_is_fine && origin_is_fine {
         return next.run(request).await;
     }

@@ -42,7 +42,8 @@ async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Vec
         return Err(RequestError::invalid("serial_consistency is SERIAL or LOCAL_SERIAL"));
     }
     let page_state = request.page_state.as_deref().map(hex::decode).transpose();
-    let page_state = page_state.map_err(|_| RequestError::invalid("page_state is not one that an earlier page gave"))?;
+    let page_state =
+        page_state.map_err(|_| RequestError::invalid("page_state is not one that an earlier page gave"))?;
     let options = Options {
         level: level(&request.consistency)?.unwrap_or(Consistency::LocalQuorum),
         page_size: request.page_size.map(u32::from),
@@ -56,7 +57,9 @@ async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Vec
     let (rows, warning) = match core.execute(&statement.prepared, &values, options, &mut lease).await? {
         Outcome::Rows(rows) => (rows, None),
         Outcome::Schema(outcome) => (Rows::default(), outcome.warning),
-        Outcome::Keyspace(_) => (Rows::default(), Some("USE does not last over HTTP; send \"keyspace\" with each query".into())),
+        Outcome::Keyspace(_) => {
+            (Rows::default(), Some("USE does not last over HTTP; send \"keyspace\" with each query".into()))
+        }
         Outcome::Done => (Rows::default(), None),
     };
     respond(&statement.prepared.columns, &rows, warning, core.node.budget.result_limit(), &mut lease).await
@@ -69,19 +72,26 @@ fn bind(markers: &[ColumnSpec], params: &Json) -> Result<Vec<Option<Vec<u8>>>, R
         Json::Object(named) => {
             let names: std::collections::BTreeSet<_> = markers.iter().map(|marker| &marker.name).collect();
             if let Some(stray) = named.keys().find(|name| !names.contains(name)) {
-                return Err(RequestError::invalid(format!("params has {stray:.64}, and the query has no such marker")));
+                return Err(RequestError::invalid(format!(
+                    "params has {stray:.64}, and the query has no such marker"
+                )));
             }
             let missing = |name| RequestError::invalid(format!("params has no value for {name}"));
-            markers.iter().map(|ColumnSpec { name, .. }| named.get(name).ok_or_else(|| missing(name))).collect::<Result<_, _>>()?
+            markers
+                .iter()
+                .map(|ColumnSpec { name, .. }| named.get(name).ok_or_else(|| missing(name)))
+                .collect::<Result<_, _>>()?
         }
         _ => return Err(RequestError::invalid("params is an array or an object")),
     };
     if given.len() != markers.len() {
-        let message = format!("the query has {} markers, and params has {} values", markers.len(), given.len());
+        let message =
+            format!("the query has {} markers, and params has {} values", markers.len(), given.len());
         return Err(RequestError::invalid(message));
     }
     let convert = |(marker, value): (&ColumnSpec, &Json)| {
-        from_json(&marker.ty, value).map_err(|error| Error::Invalid(format!("bad value for {}: {error}", marker.name)).into())
+        from_json(&marker.ty, value)
+            .map_err(|error| Error::Invalid(format!("bad value for {}: {error}", marker.name)).into())
     };
     markers.iter().zip(given).map(convert).collect()
 }
@@ -95,7 +105,10 @@ async fn respond(
     lease: &mut Lease,
 ) -> Result<Vec<u8>, RequestError> {
     let names = unique_names(columns);
-    let described = names.iter().zip(columns).map(|(name, column)| json!({ "name": name, "type": column.ty.to_string() }));
+    let described = names
+        .iter()
+        .zip(columns)
+        .map(|(name, column)| json!({ "name": name, "type": column.ty.to_string() }));
     let keys: Vec<_> = names.iter().map(|name| format!("{}:", Json::from(&**name))).collect();
     let mut out = format!(r#"{{"columns":{},"rows":["#, described.collect::<Json>()).into_bytes();
     let (held, mut values) = (lease.bytes(), rows.values());
@@ -109,11 +122,14 @@ async fn respond(
         out.pop_if(|last| *last == b',');
         out.push(b'}');
         if out.len() > limit {
-            return Err(RequestError::invalid(format!("the result takes more than {limit} bytes; ask for it in pages, with a smaller page_size")));
+            return Err(RequestError::invalid(format!(
+                "the result takes more than {limit} bytes; ask for it in pages, with a smaller page_size"
+            )));
         }
         lease.reserve(held + 2 * out.len()).await?;
     }
-    let (state, warnings) = (Json::from(rows.paging_state.as_ref().map(hex::encode)), Json::from_iter(warning));
+    let (state, warnings) =
+        (Json::from(rows.paging_state.as_ref().map(hex::encode)), Json::from_iter(warning));
     out.extend(format!(r#"],"page_state":{state},"warnings":{warnings}}}"#).as_bytes());
     Ok(out)
 }

@@ -55,8 +55,12 @@ impl Request {
         }
         Ok(match (&self.action, &nodes[..], self.weight, &self.tokens, &self.rack) {
             (Verb::Decommission, [_, ..], None, None, None) => Action::Decommission(nodes),
-            (Verb::Remove, [_, ..], None, None, None) => Action::Remove { nodes, accept_loss: self.accept_loss, forced: self.force },
-            (Verb::Weight, &[node], Some(weight), None, None) => Action::Reweigh(node, Weight::new(weight).map_err(|error| invalid(&error))?),
+            (Verb::Remove, [_, ..], None, None, None) => {
+                Action::Remove { nodes, accept_loss: self.accept_loss, forced: self.force }
+            }
+            (Verb::Weight, &[node], Some(weight), None, None) => {
+                Action::Reweigh(node, Weight::new(weight).map_err(|error| invalid(&error))?)
+            }
             (Verb::Move, &[node], None, Some(tokens), None) if (1..=MOST_TOKENS).contains(&tokens.len()) => {
                 Action::TakeTokens(node, tokens.iter().map(token).collect::<Result<_, _>>()?)
             }
@@ -65,17 +69,26 @@ impl Request {
                 Action::ChangeRack(node, rack.clone())
             }
             (Verb::Rebalance, [], None, None, None) => Action::Rebalance,
-            (Verb::Decommission | Verb::Remove, ..) => return Err(invalid(&"this action takes just nodes, at least one")),
+            (Verb::Decommission | Verb::Remove, ..) => {
+                return Err(invalid(&"this action takes just nodes, at least one"));
+            }
             (Verb::Weight, ..) => return Err(invalid(&"weight takes one node and a weight")),
-            (Verb::Move, ..) => return Err(invalid(&format!("move takes one node, and a rack or up to {MOST_TOKENS} tokens"))),
+            (Verb::Move, ..) => {
+                return Err(invalid(&format!(
+                    "move takes one node, and a rack or up to {MOST_TOKENS} tokens"
+                )));
+            }
             (Verb::Rebalance, ..) => return Err(invalid(&"rebalance takes no nodes and no options")),
         })
     }
 }
 
 fn token(json: &Json) -> Result<Token, RequestError> {
-    let token = json.as_i64().or_else(|| json.as_str()?.parse().ok()).map(Token).filter(|&token| token != Token::MIN);
-    token.ok_or_else(|| RequestError::invalid(format!("a token is a whole number from {} to {}", i64::MIN + 1, i64::MAX)))
+    let token =
+        json.as_i64().or_else(|| json.as_str()?.parse().ok()).map(Token).filter(|&token| token != Token::MIN);
+    token.ok_or_else(|| {
+        RequestError::invalid(format!("a token is a whole number from {} to {}", i64::MIN + 1, i64::MAX))
+    })
 }
 
 impl Api {
@@ -128,11 +141,17 @@ async fn describe_tasks(core: &Rc<Core>, wanted: impl Fn(&&Task) -> bool) -> Vec
 
 fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[HostId]) -> Json {
     let step = metadata.change.as_ref().map(|change| &change.step).filter(|_| task.state == State::Running);
-    let copies = reports.values().map(|report| &report.copy).filter(|copy| step.is_some() && copy.step == metadata.fence);
-    let (copied, wanted) = copies.clone().fold((0, 0), |sums, copy| (sums.0 + copy.copied, sums.1 + copy.wanted));
+    let copies = reports
+        .values()
+        .map(|report| &report.copy)
+        .filter(|copy| step.is_some() && copy.step == metadata.fence);
+    let (copied, wanted) =
+        copies.clone().fold((0, 0), |sums, copy| (sums.0 + copy.copied, sums.1 + copy.wanted));
     let (state, name, fraction) = match (&task.state, step) {
         (State::Queued, _) => ("queued", None, 0.0),
-        (State::Running, Some(Step::Copy { .. })) => ("running", Some("copy"), copied as f64 / wanted.max(1) as f64),
+        (State::Running, Some(Step::Copy { .. })) => {
+            ("running", Some("copy"), copied as f64 / wanted.max(1) as f64)
+        }
         (State::Running, Some(Step::Switch)) => ("running", Some("switch"), 1.0),
         (State::Running, _) => ("running", Some("both rings"), 0.0),
         (State::Cleaning, _) => ("running", Some("cleanup"), 1.0),
@@ -179,7 +198,9 @@ fn describe_plan(Forecast { transfers, view }: &Forecast) -> Json {
     nodes.sort_by_key(|&node| view.member(node).addresses.link);
     let mut moved: Vec<_> = transfers.iter().collect();
     moved.sort_by_key(|((from, to), _)| [from, to].map(|id| view.metadata.members[id].addresses.link));
-    let moved = moved.into_iter().map(|(&(from, to), bytes)| json!({ "from": name(from), "to": name(to), "bytes": bytes }));
+    let moved = moved
+        .into_iter()
+        .map(|(&(from, to), bytes)| json!({ "from": name(from), "to": name(to), "bytes": bytes }));
     json!({
         "bytes": transfers.values().sum::<u64>(),
         "transfers": moved.collect::<Json>(),

@@ -31,7 +31,9 @@ impl Selection {
         };
         schema.require_keyspace(keyspace)?;
         self.tables.iter().try_for_each(|name| schema.require_table(keyspace, name).map(drop))?;
-        let is_named = |table: &&Arc<Table>| table.keyspace == *keyspace && (self.tables.is_empty() || self.tables.contains(&table.name));
+        let is_named = |table: &&Arc<Table>| {
+            table.keyspace == *keyspace && (self.tables.is_empty() || self.tables.contains(&table.name))
+        };
         Ok(schema.tables().filter(is_named).cloned().collect())
     }
 }
