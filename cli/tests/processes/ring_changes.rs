@@ -174,12 +174,14 @@ fn a_change_is_cancelled_before_its_switch() {
 
     // The change cannot get past its copying while the node that gains data stands still.
     let id = ledger.under_load(&[&a, &b], || {
+        let request = json!({ "action": "weight", "nodes": [d.id], "weight": 1 });
+        let (_, started) = a.http("POST", "/v1/tasks", &request);
         d.process.signal(Signal::STOP);
-        let (_, started) =
-            a.http("POST", "/v1/tasks", &json!({ "action": "weight", "nodes": [d.id], "weight": 1 }));
         let id = started["task"]["id"].as_u64().unwrap_or_else(|| panic!("{started}")).to_string();
-        wait_until("the copying", || {
-            b.http("GET", &format!("/v1/tasks/{id}"), &Json::Null).1["step"] == "copy"
+        // It stays queued if the stopped node was the one to begin it.
+        wait_until("the change to be stuck", || {
+            let (_, task) = b.http("GET", &format!("/v1/tasks/{id}"), &Json::Null);
+            task["step"] == "copy" || b.member(&d)["up"] == false
         });
         assert_eq!(b.admin(&["tasks", "--cancel", &id, "--json"]).json()["state"], "cancelled");
         d.process.signal(Signal::CONT);
