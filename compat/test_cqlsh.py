@@ -2,9 +2,11 @@
 
 import os
 import subprocess
-import sys
+import sysconfig
 
 from nodes import PATIENCE
+
+CQLSH = os.path.join(sysconfig.get_path("scripts"), "cqlsh")
 
 
 def test_cqlsh_writes_and_reads(session, three, tmp_path):
@@ -13,7 +15,7 @@ def test_cqlsh_writes_and_reads(session, three, tmp_path):
         CONSISTENCY QUORUM;
         INSERT INTO pets (id, name) VALUES (7, 'Rex');
         SELECT * FROM pets;"""
-    command = [sys.executable, "-m", "cqlsh", three[0].address, str(three.port), "-k", session.keyspace, "-e", script]
+    command = [CQLSH, three[0].address, str(three.port), "-k", session.keyspace, "-e", script]
     # It keeps a history in the home directory.
     environment = os.environ | {"HOME": str(tmp_path)}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=PATIENCE, check=False)

@@ -16,7 +16,6 @@ from cassandra import (
     Unavailable,
     WriteTimeout,
 )
-from cassandra.cluster import NoHostAvailable
 from cassandra.concurrent import execute_concurrent_with_args
 from cassandra.protocol import ConfigurationException, SyntaxException
 from cassandra.query import UNSET_VALUE, BatchStatement, BatchType, SimpleStatement
@@ -89,7 +88,7 @@ def test_null_deletes_and_unset_keeps(session):
 def test_the_clients_timestamp_orders_writes(session):
     session.execute("CREATE TABLE t (id int PRIMARY KEY, v text)")
     for value, stamp in [("first", 20), ("second", 10)]:
-        session.timestamp_generator = lambda stamp=stamp: stamp
+        session.cluster.timestamp_generator = lambda stamp=stamp: stamp
         session.execute("INSERT INTO t (id, v) VALUES (1, %s)", [value])
     assert session.execute("SELECT v, writetime(v) FROM t").one() == ("first", 20)
 
@@ -176,10 +175,9 @@ def test_unavailable_counts_the_replicas_and_writes_nothing(own_nodes, connect):
     c.kill()
     wait_until(lambda: not a.sees(c), "the node to count as down")
     insert = SimpleStatement("INSERT INTO k.t (id) VALUES (1)", consistency_level=ConsistencyLevel.ALL)
-    with pytest.raises(NoHostAvailable) as caught:
+    with pytest.raises(Unavailable) as caught:
         session.execute(insert, host=session.cluster.metadata.get_host(a.address, own_nodes.port))
-    (error,) = caught.value.errors.values()
-    assert isinstance(error, Unavailable)
+    error = caught.value
     assert (error.consistency, error.required_replicas, error.alive_replicas) == (ConsistencyLevel.ALL, 3, 2)
     assert not session.execute("SELECT * FROM k.t").all()
 

@@ -93,7 +93,7 @@ impl Reweigh {
 pub struct Move {
     /// An address or a host id
     node: String,
-    /// All the tokens that it is to have
+    /// Tokens for it to take besides its own, from whichever node has them
     #[arg(value_name = "TOKEN", allow_negative_numbers = true, required_unless_present = "rack")]
     tokens: Vec<i64>,
     /// The rack that it is to be in

@@ -26,7 +26,7 @@ pub enum Command {
     Remove(change::Remove),
     /// Give a node a larger or smaller share of the data
     Weight(change::Reweigh),
-    /// Give a node other tokens, or another rack
+    /// Give a node particular tokens, or another rack
     Move(change::Move),
     /// Even out the nodes' shares
     Rebalance(change::Consent),

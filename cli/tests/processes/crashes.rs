@@ -38,7 +38,7 @@ fn every_acknowledged_write_outlives_all_nodes() {
     let mut nodes = Node::three();
     nodes[0].cql(&format!(
         "CREATE KEYSPACE log {THREE_COPIES};
-         CREATE TABLE log.entries (writer int, number int, PRIMARY KEY (writer, number))"
+         CREATE TABLE log.lines (writer int, number int, PRIMARY KEY (writer, number))"
     ));
     let acknowledged = Arc::new(Mutex::new(BTreeSet::new()));
     for round in 0..2 {
@@ -46,7 +46,7 @@ fn every_acknowledged_write_outlives_all_nodes() {
         let writers = Vec::from_iter((round * WRITERS..(round + 1) * WRITERS).map(|writer| {
             let (session, acknowledged) = (sessions[writer as usize % 3].clone(), acknowledged.clone());
             RUNTIME.spawn(async move {
-                let insert = "INSERT INTO log.entries (writer, number) VALUES (?, ?)";
+                let insert = "INSERT INTO log.lines (writer, number) VALUES (?, ?)";
                 let insert = session.prepare(insert).await.unwrap();
                 let mut number = 0;
                 while session.execute_unpaged(&insert, (writer, number)).await.is_ok() {
@@ -70,7 +70,7 @@ fn every_acknowledged_write_outlives_all_nodes() {
         wait_for_ring(&nodes.each_ref());
         let session = connect(&nodes[1]);
         let found: BTreeSet<(i32, i32)> = RUNTIME.block_on(async {
-            let pages = session.query_iter("SELECT writer, number FROM log.entries", ()).await.unwrap();
+            let pages = session.query_iter("SELECT writer, number FROM log.lines", ()).await.unwrap();
             pages.rows_stream::<(i32, i32)>().unwrap().try_collect().await.unwrap()
         });
         let acknowledged = acknowledged.lock();

@@ -24,7 +24,9 @@ fn status_ring_and_locate_agree() {
     let range = ring.iter().find(|entry| token(entry) >= token(&location)).unwrap_or(&ring[0]);
     let replicas = location["replicas"].as_array().unwrap();
     assert_eq!((replicas.len(), &replicas[0]["id"]), (2, &range["id"]));
-    assert_eq!(range["replicas"], Json::from_iter(replicas.iter().map(|replica| replica["address"].clone())));
+    let name =
+        |replica: &Json| [&a, &b, &c].iter().find(|node| replica["id"] == node.id).unwrap().cql.to_string();
+    assert_eq!(range["replicas"], Json::from_iter(replicas.iter().map(name)));
     assert_eq!(c.admin(&["ring"]).succeeds().lines().count(), ring.len() + 1);
     assert_eq!(b.admin(&["locate", "k.t", "-200", "é"]).succeeds().matches("replica").count(), 2);
 

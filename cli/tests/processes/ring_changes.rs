@@ -125,9 +125,13 @@ fn moves_upset_the_balance_and_rebalance_restores_it() {
     let [a, b, c] = Node::three();
     let mut ledger =
         Ledger::create(&a, "WITH replication = {'class': 'NetworkTopologyStrategy', 'datacenter1': 2}");
-    ledger.under_load(&[&a, &b, &c], || a.admin(&["move", &c.id, "-5", "5", "--yes"]).succeeds());
-    assert_eq!(tokens(&a, &c), ["-5", "5"]);
-    assert!(share(&c) < share(&a) / 2.0);
+    let (given, kept) = (tokens(&a, &a)[2..].to_vec(), tokens(&a, &a)[..2].to_vec());
+    let command =
+        Vec::from_iter(["move", "--yes", &c.id, "-5"].into_iter().chain(given.iter().map(|token| &**token)));
+    ledger.under_load(&[&a, &b, &c], || a.admin(&command).succeeds());
+    assert_eq!(tokens(&b, &a), kept);
+    assert!(tokens(&b, &c).contains(&"-5".into()));
+    assert!(share(&a) < share(&c) / 2.0);
 
     ledger.under_load(&[&a, &b, &c], || b.admin(&["rebalance", "--yes"]).succeeds());
     assert!((share(&c) / share(&a) - 1.0).abs() < 0.03, "{:#?}", a.members());
