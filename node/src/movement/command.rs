@@ -51,6 +51,7 @@ impl Core {
             (Err(RequestError::NoMajority(_)), Action::Remove { nodes, forced: true, .. }) => {
                 self.secede(nodes, action).await
             }
+            (Err(RequestError::NoMajority(_)), Action::Remove { .. }) => Err(Refusal::NeedsForce.into()),
             (queued, _) => queued,
         }
     }

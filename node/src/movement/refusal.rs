@@ -63,6 +63,12 @@ pub enum Refusal {
     #[error("task {0} has ended or switched to its new ring, so it cannot be cancelled")]
     TooLate(u64),
 
+    #[error(
+        "no majority of the voting nodes answered, so nothing was changed. Start them; or, if they are \
+         lost for good, name them all and add --force"
+    )]
+    NeedsForce,
+
     #[error("{0} did not answer. --force must hear from every node that stays; start it, or name it too")]
     Unheard(String),
 
