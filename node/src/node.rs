@@ -66,6 +66,13 @@ pub(crate) enum Phase {
     Draining,
 }
 
+impl Phase {
+    #[inline]
+    pub fn serves(self) -> bool {
+        matches!(self, Self::Serving | Self::Ready)
+    }
+}
+
 impl Node {
     /// Opens the node's files, and returns it with a mailbox for each core. Blocks.
     pub fn open(
@@ -113,9 +120,23 @@ impl Node {
         self.id
     }
 
-    /// The way in for work that comes through no socket.
-    pub fn handle(&self) -> &CoreHandle {
+    pub fn handles(&self) -> &[CoreHandle] {
+        &self.cores
+    }
+
+    /// The core that runs what there is only one of.
+    pub(crate) fn handle(&self) -> &CoreHandle {
         &self.cores[0]
+    }
+
+    /// Whether it takes statements.
+    pub fn is_serving(&self) -> bool {
+        self.phase().serves()
+    }
+
+    /// The step that the ring's change is at, as far as this node knows.
+    pub fn step(&self) -> Option<&'static str> {
+        self.view().metadata.step()
     }
 
     /// Waits until the node serves its share of the data.

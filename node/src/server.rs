@@ -1,6 +1,5 @@
 //! A node on a real machine: its threads and its sockets.
 
-use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -99,7 +98,7 @@ impl Server {
         let (drained, all_drained) = std::sync::mpsc::channel::<()>();
         for core in &node.cores {
             let drained = drained.clone();
-            core.post(|core| core.spawn(|core| drain(core).then(|()| ready(drop(drained)))));
+            core.post(|core| core.spawn(|core| drain(core).map(|()| drop(drained))));
         }
         drop(drained);
         let _ = all_drained.recv();

@@ -9,7 +9,7 @@ use gyre_ring::{HostId, Node, choose_voters};
 
 use crate::config::{Addresses, Config};
 use crate::link::Peer;
-use crate::movement::{Change, Refusal, Step, Task};
+use crate::movement::{Change, Refusal, State, Step, Task};
 
 /// How many ended tasks, and how many ids of entries, are remembered.
 const HISTORY: usize = 64;
@@ -155,6 +155,16 @@ impl Metadata {
                 self.fence = self.epoch;
             }
             Edit::End => (self.change, self.fence) = (None, self.epoch),
+        }
+    }
+
+    /// As operators are shown it.
+    pub fn step(&self) -> Option<&'static str> {
+        match self.change.as_ref().map(|change| &change.step) {
+            Some(Step::BothRings) => Some("both rings"),
+            Some(Step::Copy { .. }) => Some("copy"),
+            Some(Step::Switch) => Some("switch"),
+            None => self.tasks.iter().any(|task| task.state == State::Cleaning).then_some("cleanup"),
         }
     }
 

@@ -16,7 +16,6 @@ use super::cql::describe_columns;
 use crate::cluster::View;
 use crate::core::{Core, Routes};
 use crate::error::RequestError;
-use crate::node::Phase;
 
 pub(super) struct Statement {
     pub prepared: Prepared,
@@ -84,9 +83,7 @@ impl Core {
     /// The view that a client's statement is planned under, if the node takes statements.
     #[inline]
     fn routes_for_client(&self) -> Result<Rc<Routes>, RequestError> {
-        Some(self.routes())
-            .filter(|routes| matches!(routes.phase, Phase::Serving | Phase::Ready))
-            .ok_or(RequestError::NotServing)
+        Some(self.routes()).filter(|routes| routes.phase.serves()).ok_or(RequestError::NotServing)
     }
 
     /// A statement that was not prepared.

@@ -60,6 +60,7 @@ pub(crate) struct Ticket {
 }
 
 #[derive(Debug, Encode, BorrowDecode)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each read an allocation")]
 pub(crate) enum Request<'a> {
     /// `stamp` is there if the coordinator's clock made the timestamp.
     Write {

@@ -40,6 +40,9 @@ impl<K: Ord + Copy> Spells<K> {
     }
 }
 
+/// By task.
+type Refusals = Vec<(u64, Refusal)>;
+
 struct Steward<'a> {
     core: &'a Rc<Core>,
     down: Spells<HostId>,
@@ -48,7 +51,7 @@ struct Steward<'a> {
     /// The change, while it cannot go on.
     stuck: Spells<Epoch>,
     /// The epoch and the down nodes for which no queued task could be planned, and why not.
-    refused: Option<((Epoch, Vec<HostId>), Vec<(u64, Refusal)>)>,
+    refused: Option<((Epoch, Vec<HostId>), Refusals)>,
 }
 
 impl Core {
@@ -230,7 +233,7 @@ fn waited_for(view: &View, absent: &[HostId], reports: &Reports) -> Vec<HostId> 
 
 /// The edits that begin the first queued task that can be done, with all others of its kind that can
 /// go with it. Or why none can.
-fn start_next(metadata: &Metadata, down: &[HostId]) -> Result<Vec<Edit>, Vec<(u64, Refusal)>> {
+fn start_next(metadata: &Metadata, down: &[HostId]) -> Result<Vec<Edit>, Refusals> {
     let queued: Vec<&Task> = metadata.tasks.iter().filter(|task| task.state == State::Queued).collect();
     let mut refusals = Vec::new();
     for &task in &queued {

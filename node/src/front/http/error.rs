@@ -40,9 +40,8 @@ impl From<RequestError> for ApiError {
             Query(Error::AlreadyExists { .. }) => (StatusCode::CONFLICT, "already_exists"),
             Refused(Refusal::NoSuchTask(_)) => (StatusCode::NOT_FOUND, "not_found"),
             Refused(_) => (StatusCode::CONFLICT, "refused"),
-            Unavailable { .. } | NoMajority(_) | NotServing => {
-                (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
-            }
+            Unavailable { .. } | NoMajority(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+            NotServing => (StatusCode::SERVICE_UNAVAILABLE, "not_serving"),
             Overloaded | Contended => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Write(Unfinished { failure: None, .. }) | Read(Unfinished { failure: None, .. }) | Undecided => {
                 (StatusCode::GATEWAY_TIMEOUT, "timeout")

@@ -147,17 +147,13 @@ fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[Ho
         .filter(|copy| step.is_some() && copy.step == metadata.fence);
     let (copied, wanted) =
         copies.clone().fold((0, 0), |sums, copy| (sums.0 + copy.copied, sums.1 + copy.wanted));
-    let (state, name, fraction) = match (&task.state, step) {
-        (State::Queued, _) => ("queued", None, 0.0),
-        (State::Running, Some(Step::Copy { .. })) => {
-            ("running", Some("copy"), copied as f64 / wanted.max(1) as f64)
-        }
-        (State::Running, Some(Step::Switch)) => ("running", Some("switch"), 1.0),
-        (State::Running, _) => ("running", Some("both rings"), 0.0),
-        (State::Cleaning, _) => ("running", Some("cleanup"), 1.0),
-        (State::Done, _) => ("done", None, 1.0),
-        (State::Cancelled, _) => ("cancelled", None, 0.0),
-        (State::Failed(_), _) => ("failed", None, 0.0),
+    let (state, fraction) = match (&task.state, step) {
+        (State::Queued, _) => ("queued", 0.0),
+        (State::Running, Some(Step::Switch)) | (State::Cleaning, _) => ("running", 1.0),
+        (State::Running, _) => ("running", copied as f64 / wanted.max(1) as f64),
+        (State::Done, _) => ("done", 1.0),
+        (State::Cancelled, _) => ("cancelled", 0.0),
+        (State::Failed(_), _) => ("failed", 0.0),
     };
     let error = match &task.state {
         State::Failed(reason) => Some(reason.clone()),
@@ -173,7 +169,7 @@ fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[Ho
         "action": task.action.name(),
         "description": task.description,
         "state": state,
-        "step": name,
+        "step": metadata.step().filter(|_| state == "running"),
         "error": error,
         "copied": fraction,
         "bytes": bytes,

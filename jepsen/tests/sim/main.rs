@@ -1,0 +1,10 @@
+//! Whole clusters under faults, in the simulator.
+//!
+//! `GYRE_SEEDS=200 cargo test --release -p gyre-jepsen` makes a long run of it.
+
+mod changes;
+mod faults;
+mod harness;
+mod identity;
+mod quorums;
+mod schema;

@@ -1,0 +1,97 @@
+//! Schema changes that race, or that a node misses.
+
+use gyre_jepsen::sim::World;
+use serde_json::json;
+
+use crate::harness::*;
+
+/// CASSANDRA-10699, scylladb#420.
+async fn race(world: &World) {
+    world.form(3).await;
+    run(world, 1, "CREATE KEYSPACE shop").await;
+    let create = async |node, column: &str| {
+        let created = world
+            .query(node, "QUORUM", &format!("CREATE TABLE shop.orders (id int PRIMARY KEY, {column} int)"))
+            .await;
+        if created.is_ok() {
+            run(world, node, &format!("INSERT INTO shop.orders (id, {column}) VALUES (1, 7)")).await;
+        }
+        created.map(|_| column.to_owned()).map_err(|error| error.code)
+    };
+    let winner = match tokio::join!(biased; create(1, "a"), create(3, "b")) {
+        (Ok(winner), Err("already_exists")) | (Err("already_exists"), Ok(winner)) => winner,
+        outcomes => panic!("{outcomes:?}"),
+    };
+    let mut ids = Vec::new();
+    for node in 1..=3 {
+        assert_eq!(run(world, node, "SELECT * FROM shop.orders").await, [json!({ "id": 1, &winner: 7 })]);
+        ids.extend(
+            run(world, node, "SELECT id FROM system_schema.tables WHERE keyspace_name = 'shop'").await,
+        );
+    }
+    assert_eq!(ids, vec![ids[0].clone(); 3]);
+}
+
+#[test]
+fn a_table_created_on_two_nodes_at_once_is_one_table() {
+    under_seeds(10, race);
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let scenario = async |world: &World| {
+        race(world).await;
+        run(world, 1, "CREATE KEYSPACE load").await;
+        run(world, 1, gyre_jepsen::registers::TABLE).await;
+        let mut load = gyre_jepsen::registers::Load::start(world).await;
+        world.start(4, &[2]);
+        world.crash(3);
+        seconds(1).await;
+        world.start(3, &[]);
+        settle(world).await;
+        audit(world, &mut load).await;
+    };
+    let traces = [1, 1, 2].map(|seed| World::run(seed, scenario));
+    assert_eq!(traces[0], traces[1]);
+    assert_ne!(traces[0], traces[2]);
+}
+
+/// scylladb#3797, scylladb#6555.
+#[test]
+fn a_node_that_was_away_does_not_bring_back_a_dropped_or_truncated_table() {
+    under_seeds(2, async |world| {
+        world.form(3).await;
+        run(world, 1, "CREATE KEYSPACE shop").await;
+        for table in ["dropped", "emptied"] {
+            run(world, 1, &format!("CREATE TABLE shop.{table} (id int PRIMARY KEY)")).await;
+            world.query(1, "ALL", &format!("INSERT INTO shop.{table} (id) VALUES (1)")).await.unwrap();
+        }
+        world.crash(3);
+        run(world, 1, "DROP TABLE shop.dropped").await;
+        run(world, 2, "CREATE TABLE shop.dropped (id int PRIMARY KEY)").await;
+        run(world, 2, "TRUNCATE shop.emptied").await;
+        run(world, 1, "INSERT INTO shop.emptied (id) VALUES (2)").await;
+        world.start(3, &[]);
+        world.ready(3).await.unwrap();
+        assert!(world.query(3, "ONE", "SELECT * FROM shop.dropped").await.unwrap().is_empty());
+        assert_eq!(world.query(3, "ALL", "SELECT * FROM shop.emptied").await.unwrap(), [json!({ "id": 2 })]);
+    });
+}
+
+#[test]
+fn without_a_majority_of_voters_data_is_served_and_the_schema_stays() {
+    under_seeds(2, async |world| {
+        world.form(3).await;
+        run(world, 1, "CREATE KEYSPACE shop").await;
+        run(world, 1, "CREATE TABLE shop.orders (id int PRIMARY KEY)").await;
+        world.crash(2);
+        world.crash(3);
+        let refused = world.query(1, "ONE", "DROP TABLE shop.orders").await.unwrap_err();
+        assert_eq!((refused.code, refused.may_have_applied), ("unavailable", false));
+        world.query(1, "ONE", "INSERT INTO shop.orders (id) VALUES (1)").await.unwrap();
+        world.start(2, &[]);
+        world.ready(2).await.unwrap();
+        run(world, 2, "CREATE TABLE shop.more (id int PRIMARY KEY)").await;
+        assert_eq!(run(world, 2, "SELECT * FROM shop.orders").await, [json!({ "id": 1 })]);
+    });
+}
