@@ -193,7 +193,12 @@ impl Layout {
         if has_comma_mark && text.contains('.') {
             return Err(Fault::Point(text.into()));
         }
-        let plain = if has_comma_mark { text.replace(',', ".").into() } else { Cow::from(text) };
+        let plain: Cow<str> = match text.split_once(char::from(*decimal_mark)) {
+            _ if has_comma_mark => text.replace(',', ".").into(),
+            // pandas writes whole numbers so once a column has a null. Three zeros may be thousands.
+            Some((whole, "0" | "00")) if column.is_number() && !column.has_fraction() => whole.into(),
+            _ => text.into(),
+        };
         from_text(&column.ty, &plain)
             .map(Some)
             .map_err(|error| Fault::Value { error, hint: hint(column, &plain) })
@@ -319,6 +324,16 @@ mod tests {
             let error = load(file, settings, false).unwrap_err();
             assert!(error.contains(complaint), "{}: {error}", file.escape_ascii());
         }
+    }
+
+    #[test]
+    fn a_whole_number_may_have_a_fraction_of_zero() {
+        let column = Column { name: "n".into(), ty: Type::Tinyint };
+        let layout =
+            Layout { slots: Vec::new(), header: None, is_padded: false, options: Default::default() };
+        let read = |text: &str| layout.value(&column, Field { bytes: text.as_bytes(), quoted: false }).ok();
+        assert_eq!(["7.0", "7.00"].map(read), [Some(Some(vec![7])), Some(Some(vec![7]))]);
+        assert_eq!(["7.000", "7.5", ".0"].map(read), [None, None, None]);
     }
 
     #[test]
