@@ -49,7 +49,7 @@ pub struct Cluster {
 pub struct Member {
     pub id: String,
     pub address: IpAddr,
-    pub cql_port: u16,
+    pub link_port: u16,
     pub http_port: u16,
     pub datacenter: String,
     pub rack: String,

@@ -30,11 +30,12 @@ impl Status {
 }
 
 fn status_table(Cluster { mut nodes }: Cluster) -> String {
-    nodes.sort_by_cached_key(|member| (member.datacenter.clone(), member.address, member.cql_port));
+    nodes.sort_by_cached_key(|member| (member.datacenter.clone(), member.address, member.link_port));
     let rows = nodes.into_iter().map(|member| {
         let state = member.state.chars().next().unwrap_or('?').to_ascii_uppercase();
-        let address = match member.cql_port {
-            Config::CQL_PORT => member.address.to_string(),
+        // As plans, tasks and errors name it.
+        let address = match member.link_port {
+            Config::LINK_PORT => member.address.to_string(),
             port => SocketAddr::new(member.address, port).to_string(),
         };
         vec![

@@ -25,7 +25,7 @@ fn status_ring_and_locate_agree() {
     let replicas = location["replicas"].as_array().unwrap();
     assert_eq!((replicas.len(), &replicas[0]["id"]), (2, &range["id"]));
     let name =
-        |replica: &Json| [&a, &b, &c].iter().find(|node| replica["id"] == node.id).unwrap().cql.to_string();
+        |replica: &Json| [&a, &b, &c].iter().find(|node| replica["id"] == node.id).unwrap().link.to_string();
     assert_eq!(range["replicas"], Json::from_iter(replicas.iter().map(name)));
     assert_eq!(c.admin(&["ring"]).succeeds().lines().count(), ring.len() + 1);
     assert_eq!(b.admin(&["locate", "k.t", "-200", "é"]).succeeds().matches("replica").count(), 2);
@@ -40,7 +40,7 @@ fn status_ring_and_locate_agree() {
     let status = a.admin(&["status"]).succeeds();
     for (node, mark) in [(&a, "UN"), (&b, "UN"), (&c, "DN")] {
         let row = status.lines().find(|row| row.contains(&node.id)).unwrap();
-        assert!(row.starts_with(&format!("{mark}  {} ", node.cql)), "{status}");
+        assert!(row.starts_with(&format!("{mark}  {} ", node.link)), "{status}");
     }
     a.admin(&["flush", "--all"]).fails_with("1 of 3 nodes did not flush");
 }
