@@ -160,6 +160,7 @@ fn a_range_that_leaves_and_returns_brings_back_no_deleted_row() {
         assert_eq!([&cluster["nodes"][0]["bytes"], &cluster["nodes"][1]["bytes"]], [0, 0]);
         world.crash(2);
         world.start(2, &[]);
+        world.ready(2).await.unwrap();
         complete(world, 1, "weight", &[2], json!({ "weight": 1 })).await;
         assert_eq!(run(world, 2, "SELECT * FROM shop.rows").await.len(), 0);
     });

@@ -26,7 +26,7 @@ pub async fn run(world: &World, node: u8, statement: &str) -> Vec<Json> {
 }
 
 pub fn factor(copies: usize) -> String {
-    format!("WITH replication = {{'class': 'NetworkTopologyStrategy', 'replication_factor': {copies}}}")
+    format!("WITH replication = {{'class': 'NetworkTopologyStrategy', 'datacenter1': {copies}}}")
 }
 
 /// A cluster with clients at work. `options` are the keyspace's.

@@ -10,3 +10,4 @@ mod random_work;
 mod replicas;
 mod rules;
 mod space;
+mod transfers;
