@@ -16,7 +16,7 @@ fn larger_votes() -> [Metadata; 4] {
     [
         Metadata { attempts: 3, ..MOVING },
         Metadata { attempts: 3, restarts: 1, ..MOVING },
-        Metadata { epochs: 1, restarts: 1, late_replies: true, ..MOVING },
+        Metadata { epochs: 1, late_replies: true, ..MOVING },
         Metadata { founders: "A", proposers: &[('A', "B"), ('B', "ABC")], epochs: 3, attempts: 4, ..MOVING },
     ]
 }

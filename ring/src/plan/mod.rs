@@ -2,12 +2,14 @@
 //!
 //! A plan first settles how many tokens each node has and roughly where: tokens that are
 //! given up pass to nodes that need some, and further ones are scattered round the ring.
-//! Then [`slide`] shifts them until the shares are right.
+//! Then [`slide`] shifts them until the shares are right, and [`regroup`] adds and drops some
+//! if they cannot be. Both first try to do so without moving any data needlessly.
 //!
 //! The aim is three copies in each datacenter, or the most that do not put everything on
 //! every node. Fewer copies are evened out as far as that costs little.
 
 mod due;
+mod regroup;
 mod slide;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,9 +24,9 @@ const TOKENS_PER_WEIGHT: f64 = 128.0;
 /// A node whose tokens cannot reach its due gets more, up to this many times the usual number.
 const MOST_TOKENS: usize = 2;
 const COPIES: usize = 3;
-/// A node this close to its due, as a fraction of it, is left in peace.
-const TOLERANCE: f64 = 0.008;
-const ROUNDS: usize = 8;
+/// The price of needless movement in each round, until the ring is balanced.
+const PRICES: [f64; 15] =
+    [0.3, 0.3, 0.3, 0.3, 0.1, 0.1, 0.05, 0.02, 0.01, 0.007, 0.005, 0.005, 0.003, 0.003, 0.003];
 
 /// The `wanted` members of a new ring, in the same order, with sorted tokens.
 ///
@@ -110,19 +112,26 @@ fn plan_datacenter(old: &[Node], mut nodes: Vec<Node>) -> Vec<Node> {
     let groups = if apart { racks.iter().map(|rack| Some(&**rack)).collect() } else { vec![None] };
     let is_reshaped = !nodes.iter().map(|node| &node.tokens).eq(old.iter().map(|node| &node.tokens));
     for rack in groups {
-        for round in 0..ROUNDS {
+        for (round, price) in PRICES.into_iter().enumerate() {
             let mut slider = Slider::new(&nodes, rack, copies, &before);
-            if slider.is_balanced() && (round > 0 || !is_reshaped) {
+            if !is_reshaped && round == 0 && slider.is_balanced() {
                 break;
             }
-            slider.settle();
-            slider.write_to(&mut nodes);
-            if slider.is_balanced() || round + 1 == ROUNDS || !slider.reinforce(&mut nodes) {
+            slider.settle(price);
+            if slider.is_balanced() || round + 1 == PRICES.len() {
+                slider.write_to(&mut nodes);
                 break;
             }
+            slider.regroup(&mut nodes, price);
         }
     }
     nodes
+}
+
+/// A node this close to its due, as a fraction of it, is left in peace. The more nodes there
+/// are, the less of them a change touches, and the more it costs to even out the others.
+fn tolerance(nodes: usize) -> f64 {
+    0.008 * (nodes as f64 / 30.0).sqrt().clamp(1.0, 2.0)
 }
 
 fn usual_tokens(weight: Weight) -> usize {

@@ -10,13 +10,13 @@
 
 use smallvec::SmallVec;
 
-use super::{COPIES, MOST_TOKENS, TOLERANCE, advance, dues, usual_tokens};
+use super::{COPIES, dues, tolerance};
 use crate::replication::{Picked, Rule, Vnode, walk};
 use crate::token::RING_SIZE;
 use crate::{Node, NodeIndex, Placement, Ring, Token, Weight};
 
-/// A wasteful trade is made only between nodes whose excesses differ by more than this.
-const PRICE: f64 = 0.005;
+/// A shift that evens out less than this is not made.
+const LEAST_GAIN: f64 = 1e-4;
 const SWEEPS: usize = 40;
 /// The most of a range that one shift takes, so that many tokens share a correction.
 const STRIDE: f64 = 0.3;
@@ -24,16 +24,17 @@ const STRIDE: f64 = 0.3;
 const SLIVER: f64 = 1e-9;
 
 pub(super) struct Slider<'a> {
-    vnodes: Vec<Vnode>,
+    pub vnodes: Vec<Vnode>,
     /// The first has the number of copies that the plan aims at; the others have fewer.
     layers: Vec<Layer>,
     before: &'a Placement,
     is_growing: Vec<bool>,
+    pub tolerance: f64,
 }
 
 /// The shares under one replication factor.
-struct Layer {
-    rule: Rule,
+pub(super) struct Layer {
+    pub rule: Rule,
     importance: f64,
     dues: Vec<f64>,
     shares: Vec<f64>,
@@ -56,8 +57,21 @@ impl Layer {
     }
 
     /// How far above its due `node` is, as a fraction of it.
-    fn excess(&self, node: NodeIndex) -> f64 {
-        self.shares[node.get()] / self.dues[node.get()] - 1.0
+    pub fn excess(&self, node: NodeIndex) -> f64 {
+        self.shares[node.get()] / self.due(node) - 1.0
+    }
+
+    pub fn due(&self, node: NodeIndex) -> f64 {
+        self.dues[node.get()]
+    }
+
+    /// What giving `node` this `share` would add to the squared distance from the dues.
+    pub fn harm(&self, node: NodeIndex, share: f64) -> f64 {
+        share * (self.excess(node) + share / self.due(node) / 2.0)
+    }
+
+    pub fn give(&mut self, node: NodeIndex, share: f64) {
+        self.shares[node.get()] += share;
     }
 }
 
@@ -76,16 +90,30 @@ impl<'a> Slider<'a> {
         };
         let layers: Vec<Layer> = (1..=aim).rev().map(layer).collect();
         let is_growing = layers[0].dues.iter().zip(before.shares()).map(|(&due, had)| due > had).collect();
-        Slider { vnodes, layers, before, is_growing }
+        Slider { vnodes, layers, before, is_growing, tolerance: tolerance(nodes.len()) }
+    }
+
+    pub fn aim(&self) -> &Layer {
+        &self.layers[0]
+    }
+
+    pub fn aim_mut(&mut self) -> &mut Layer {
+        &mut self.layers[0]
+    }
+
+    /// The token after which the range of the vnode `at` starts, and its width.
+    pub fn range(&self, at: usize) -> (Token, f64) {
+        (previous(&self.vnodes, at), width(&self.vnodes, at))
     }
 
     pub fn is_balanced(&self) -> bool {
-        self.vnodes.iter().all(|vnode| self.layers[0].excess(vnode.owner).abs() <= TOLERANCE)
+        self.vnodes.iter().all(|vnode| self.aim().excess(vnode.owner).abs() <= self.tolerance)
     }
 
-    pub fn settle(&mut self) {
+    /// A wasteful trade is made only between nodes whose excesses differ by more than the `price`.
+    pub fn settle(&mut self, price: f64) {
         for _ in 0..SWEEPS {
-            let shifted: f64 = (0..self.vnodes.len()).map(|at| self.shift(at)).sum();
+            let shifted: f64 = (0..self.vnodes.len()).map(|at| self.shift(at, price)).sum();
             if shifted == 0.0 {
                 break;
             }
@@ -97,36 +125,8 @@ impl<'a> Slider<'a> {
         self.vnodes.iter().for_each(|vnode| nodes[vnode.owner.get()].tokens.push(vnode.token));
     }
 
-    /// Gives nodes that are still short new tokens, in the widest ranges that they lack.
-    /// Tells whether it added any.
-    pub fn reinforce(&self, nodes: &mut [Node]) -> bool {
-        let layer = &self.layers[0];
-        let mut short: Vec<NodeIndex> = self.vnodes.iter().map(|vnode| vnode.owner).collect();
-        short.retain(|&node| layer.excess(node) < -TOLERANCE / 2.0);
-        short.sort_unstable();
-        short.dedup();
-        let mut lack: Vec<f64> = layer.dues.iter().zip(&layer.shares).map(|(due, has)| due - has).collect();
-        let mut ranges: Vec<usize> = (0..self.vnodes.len()).collect();
-        ranges.sort_by(|&a, &b| width(&self.vnodes, b).total_cmp(&width(&self.vnodes, a)));
-
-        let mut added = false;
-        for at in ranges {
-            short.retain(|node| {
-                let Node { tokens, weight, .. } = &nodes[node.get()];
-                lack[node.get()] > 0.0 && tokens.len() < MOST_TOKENS * usual_tokens(*weight)
-            });
-            let replicas = layer.rule.pick(walk(&self.vnodes, at));
-            let Some(&node) = short.iter().find(|&&node| !holds(&replicas, node)) else { continue };
-            let half = width(&self.vnodes, at) / 2.0;
-            nodes[node.get()].tokens.push(advance(self.vnodes[at].token, 1.0 - half));
-            lack[node.get()] -= 2.0 * half;
-            added = true;
-        }
-        added
-    }
-
     /// Moves one token towards its best place, and tells how far.
-    fn shift(&mut self, at: usize) -> f64 {
+    fn shift(&mut self, at: usize, price: f64) -> f64 {
         let Vnode { token, owner, .. } = self.vnodes[at];
         let (mut slope, mut curvature) = (0.0, 0.0);
         let mut trades = SmallVec::<[_; COPIES]>::new();
@@ -141,9 +141,9 @@ impl<'a> Slider<'a> {
         }
         for direction in [1.0, -1.0] {
             let (waste, reach) = self.waste(at, direction);
-            let gain = -direction * slope - PRICE * waste;
+            let gain = -direction * slope - price * waste;
             let room = width(&self.vnodes, if direction > 0.0 { (at + 1) % self.vnodes.len() } else { at });
-            if gain < PRICE / 50.0 || room < SLIVER {
+            if gain < LEAST_GAIN || room < SLIVER {
                 continue;
             }
             let steps = (((gain / curvature).min(room * STRIDE) * RING_SIZE) as i64).min(reach);
@@ -151,8 +151,8 @@ impl<'a> Slider<'a> {
             let slice = steps as f64 / RING_SIZE;
             self.vnodes[at].token = Token(token.0.wrapping_add(steps));
             for (nth, rival) in trades {
-                self.layers[nth].shares[owner.get()] += slice;
-                self.layers[nth].shares[rival.get()] -= slice;
+                self.layers[nth].give(owner, slice);
+                self.layers[nth].give(rival, -slice);
             }
             return slice.abs();
         }
@@ -166,21 +166,44 @@ impl<'a> Slider<'a> {
         let passed = if direction > 0.0 { Token(token.0.wrapping_add(1)) } else { token };
         let (range, holders) = self.before.around(passed);
         let edge = if direction > 0.0 { range.end() } else { range.start() };
+        let reach = edge.0.abs_diff(passed.0).saturating_add(1).try_into().unwrap_or(i64::MAX);
+        (direction * self.waste_of_trade(holders, owner, rival), reach)
+    }
+
+    /// What it wastes if `taker` gets the tokens after `start`, up to `last`, from `giver`.
+    pub fn waste_between(&self, mut start: Token, last: Token, taker: NodeIndex, giver: NodeIndex) -> f64 {
+        let mut waste = 0.0;
+        while start != last {
+            let first = Token(start.0.wrapping_add(1));
+            let (range, holders) = self.before.around(first);
+            let ahead = |token: &Token| token.0.wrapping_sub(first.0).cast_unsigned();
+            let end = std::cmp::min_by_key(*range.end(), last, ahead);
+            waste += start.share_until(end) * self.waste_of_trade(holders, taker, giver);
+            start = end;
+        }
+        waste
+    }
+
+    /// For each slice that had these `holders` in the old ring. It is negative if it undoes waste.
+    fn waste_of_trade(&self, holders: &[NodeIndex], taker: NodeIndex, giver: NodeIndex) -> f64 {
         let of_gaining = |node: NodeIndex| match (self.is_growing[node.get()], holders.contains(&node)) {
             (true, true) => -1.0,
             (false, false) => 1.0,
             _ => 0.0,
         };
-        let reach = edge.0.abs_diff(passed.0).saturating_add(1).try_into().unwrap_or(i64::MAX);
-        (direction * (of_gaining(owner) - of_gaining(rival)), reach)
+        of_gaining(taker) - of_gaining(giver)
     }
 }
 
-fn holds(replicas: &Picked, node: NodeIndex) -> bool {
+pub(super) fn holds(replicas: &Picked, node: NodeIndex) -> bool {
     replicas.iter().any(|replica| replica.owner == node)
 }
 
 /// The fraction of the ring in the range that ends at the vnode `at`.
 fn width(vnodes: &[Vnode], at: usize) -> f64 {
-    vnodes[at.checked_sub(1).unwrap_or(vnodes.len() - 1)].token.share_until(vnodes[at].token)
+    previous(vnodes, at).share_until(vnodes[at].token)
+}
+
+fn previous(vnodes: &[Vnode], at: usize) -> Token {
+    vnodes[at.checked_sub(1).unwrap_or(vnodes.len() - 1)].token
 }
