@@ -21,7 +21,7 @@ use crate::node::Node;
 const KEYS: i32 = 2400;
 const CLIENTS: i32 = 6;
 /// How many requests must be answered before a change begins, and again after it.
-const MARGIN: u64 = 100;
+const MARGIN: u64 = 300;
 
 pub const THREE_COPIES: &str = "WITH replication = {'class': 'NetworkTopologyStrategy', 'datacenter1': 3}";
 pub const ONE_COPY: &str = "WITH replication = {'class': 'NetworkTopologyStrategy', 'datacenter1': 1}";
