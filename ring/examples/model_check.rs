@@ -16,7 +16,7 @@ fn larger_votes() -> [Metadata; 4] {
     [
         Metadata { attempts: 3, ..MOVING },
         Metadata { attempts: 3, restarts: 1, ..MOVING },
-        Metadata { epochs: 1, late_replies: true, ..MOVING },
+        Metadata { founders: "AB", epochs: 1, late_replies: true, ..MOVING },
         Metadata { founders: "A", proposers: &[('A', "B"), ('B', "ABC")], epochs: 3, attempts: 4, ..MOVING },
     ]
 }
@@ -25,12 +25,12 @@ fn larger_changes() -> Vec<Script> {
     let (start, across) = (Script::start, Script::across);
     vec![
         start("ABCD", 3).then("BCD", 3).doubting("ABCD"),
-        start("ABC", 3).then("DEABC", 3).doubting("ABC"),
-        start("ABCDE", 3).then("ABCDE", 5).doubting("AB"),
-        start("ABCD", 4).then("ABCD", 2).doubting("ABCD"),
+        start("ABC", 3).then("DEABC", 3),
+        start("ABCD", 3).then("ABCD", 4).doubting("A"),
+        start("ABCD", 4).then("ABCD", 2).doubting("ACD"),
         start("ABC", 3).then("ABC", 5).then("C", 1).doubting("AB"),
         start("ABC", 3).then("DABC", 3).rolled_back().then("DABC", 3),
-        start("ABC", 3).then("DABC", 3).then("ABC", 3).doubting("D"),
+        start("ABC", 3).then("DABC", 3).then("ABC", 3),
         start("ABC", 1).then("ABC", 3).doubting("ABC").then("ABC", 1).doubting("ABC"),
         across(Quorum, "ABa", [2, 1]).then_across("ABb", [2, 1]).doubting("Aa"),
         across(LocalQuorum, "ABCa", [3, 1]).then_across("ABa", [2, 1]).doubting("ABC"),

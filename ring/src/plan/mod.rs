@@ -15,7 +15,7 @@ mod slide;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use due::dues;
-use slide::Slider;
+use slide::{Before, Slider};
 
 use crate::token::RING_SIZE;
 use crate::{HostId, Node, Placement, Replication, Ring, Token, Weight};
@@ -100,11 +100,15 @@ fn plan_datacenter(old: &[Node], mut nodes: Vec<Node>) -> Vec<Node> {
     // Listed as in the new ring, so that indices agree; the leavers come last.
     let stayers = nodes.iter().map(|node| match find(old, node.id) {
         Some(before) => before.clone(),
-        None => Node { tokens: Vec::new(), ..node.clone() },
+        None => Node { weight: Weight::ZERO, tokens: Vec::new(), ..node.clone() },
     });
     let leavers = old.iter().filter(|node| find(&nodes, node.id).is_none()).cloned();
     let replication = Replication::NetworkTopology([(nodes[0].datacenter.clone(), copies)].into());
-    let before = Placement::new(&Ring::new(stayers.chain(leavers).collect()), &replication);
+    let ring = Ring::new(stayers.chain(leavers).collect());
+    // By dues, not shares: evening out what earlier changes left uneven is also needless movement.
+    let growth = dues(&nodes, copies).into_iter().zip(dues(ring.nodes(), copies)).map(|(new, old)| new - old);
+    let is_growing = growth.map(|growth| growth > -1e-12).collect();
+    let before = Before { placement: Placement::new(&ring, &replication), is_growing };
 
     let racks: BTreeSet<String> = nodes.iter().map(|node| node.rack.clone()).collect();
     // Each rack then holds one copy, so its tokens may slide past those of the others.

@@ -23,12 +23,18 @@ const STRIDE: f64 = 0.3;
 /// The narrowest range, as a fraction of the ring.
 const SLIVER: f64 = 1e-9;
 
+/// What waste is measured against.
+pub(super) struct Before {
+    pub placement: Placement,
+    /// For each node, whether its due is at least what it was.
+    pub is_growing: Vec<bool>,
+}
+
 pub(super) struct Slider<'a> {
     pub vnodes: Vec<Vnode>,
     /// The first has the number of copies that the plan aims at; the others have fewer.
     layers: Vec<Layer>,
-    before: &'a Placement,
-    is_growing: Vec<bool>,
+    before: &'a Before,
     pub tolerance: f64,
 }
 
@@ -77,7 +83,7 @@ impl Layer {
 
 impl<'a> Slider<'a> {
     /// Takes the tokens of a datacenter's `nodes`, or those of one `rack` that holds one copy.
-    pub fn new(nodes: &[Node], rack: Option<&str>, copies: usize, before: &'a Placement) -> Slider<'a> {
+    pub fn new(nodes: &[Node], rack: Option<&str>, copies: usize, before: &'a Before) -> Slider<'a> {
         let idle = |node: &Node| Node { weight: Weight::ZERO, tokens: Vec::new(), ..node.clone() };
         let is_in = |node: &Node| rack.is_none_or(|rack| rack == node.rack);
         let ring = Ring::new(nodes.iter().map(|n| if is_in(n) { n.clone() } else { idle(n) }).collect());
@@ -89,8 +95,7 @@ impl<'a> Slider<'a> {
             Layer::new(rule.with_copies(copies), &vnodes, dues(ring.nodes(), copies), importance)
         };
         let layers: Vec<Layer> = (1..=aim).rev().map(layer).collect();
-        let is_growing = layers[0].dues.iter().zip(before.shares()).map(|(&due, had)| due > had).collect();
-        Slider { vnodes, layers, before, is_growing, tolerance: tolerance(nodes.len()) }
+        Slider { vnodes, layers, before, tolerance: tolerance(nodes.len()) }
     }
 
     pub fn aim(&self) -> &Layer {
@@ -164,7 +169,7 @@ impl<'a> Slider<'a> {
         let Vnode { token, owner, .. } = self.vnodes[at];
         let Some(rival) = self.layers[0].rivals[at] else { return (0.0, i64::MAX) };
         let passed = if direction > 0.0 { Token(token.0.wrapping_add(1)) } else { token };
-        let (range, holders) = self.before.around(passed);
+        let (range, holders) = self.before.placement.around(passed);
         let edge = if direction > 0.0 { range.end() } else { range.start() };
         let reach = edge.0.abs_diff(passed.0).saturating_add(1).try_into().unwrap_or(i64::MAX);
         (direction * self.waste_of_trade(holders, owner, rival), reach)
@@ -175,7 +180,7 @@ impl<'a> Slider<'a> {
         let mut waste = 0.0;
         while start != last {
             let first = Token(start.0.wrapping_add(1));
-            let (range, holders) = self.before.around(first);
+            let (range, holders) = self.before.placement.around(first);
             let ahead = |token: &Token| token.0.wrapping_sub(first.0).cast_unsigned();
             let end = std::cmp::min_by_key(*range.end(), last, ahead);
             waste += start.share_until(end) * self.waste_of_trade(holders, taker, giver);
@@ -186,7 +191,8 @@ impl<'a> Slider<'a> {
 
     /// For each slice that had these `holders` in the old ring. It is negative if it undoes waste.
     fn waste_of_trade(&self, holders: &[NodeIndex], taker: NodeIndex, giver: NodeIndex) -> f64 {
-        let of_gaining = |node: NodeIndex| match (self.is_growing[node.get()], holders.contains(&node)) {
+        let of_gaining = |node: NodeIndex| match (self.before.is_growing[node.get()], holders.contains(&node))
+        {
             (true, true) => -1.0,
             (false, false) => 1.0,
             _ => 0.0,
