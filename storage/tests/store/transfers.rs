@@ -72,7 +72,9 @@ fn a_copy_has_just_the_ranges_and_the_source_just_the_rest_once_it_has_erased_th
         for _ in 0..2 {
             check(&target, dice, &writes, moved);
             check(&source, dice, &writes, |token| !moved(token));
-            [&source, &target].iter().for_each(|store| store.compact_fully(TABLE, &Purge::default()).unwrap());
+            [&source, &target]
+                .iter()
+                .for_each(|store| store.compact_fully(TABLE, &Purge::default()).unwrap());
         }
         target.erase(TABLE, &ranges).unwrap();
         assert_eq!(usage(&target), Usage::default());
