@@ -4,6 +4,8 @@
     bench/run.py                                     both servers, on one node and on three
     bench/run.py --only gyre --beside saved.json     Gyre again, beside Cassandra's saved figures
     bench/run.py footprint                           Gyre's start-up time and memory
+    bench/run.py change                              both servers, from three nodes to four and back
+    bench/run.py crowd                               fifty Gyre nodes form a ring
 
 Tables go to standard output and progress to standard error. Run nothing else meanwhile.
 """
@@ -14,8 +16,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import change
+import crowd
 import footprint
 import report
 import workloads
@@ -27,7 +33,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("command", nargs="?", choices=["compare", "footprint"], default="compare")
+    add("command", nargs="?", choices=["compare", "footprint", "change", "crowd"], default="compare")
     add("--binary", type=Path, help="the gyre to run, also as load generator (default: build a release)")
     add("--dir", type=Path, default=PROJECT / "target", help="where servers keep data while they run; not a tmpfs")
     add("--json", type=Path, help="where to save the figures (default: target/COMMAND.json)")
@@ -70,7 +76,12 @@ def main() -> None:
         if args.command == "compare":
             print(compare(args, binary, Path(scratch), saved))
         else:
-            figures = footprint.measure(binary, Path(scratch))
+            measure: dict[str, Callable[[], Any]] = {
+                "footprint": lambda: footprint.measure(binary, Path(scratch)),
+                "change": lambda: change.measure(binary, Path(scratch), args.only),
+                "crowd": lambda: crowd.measure(binary, Path(scratch)),
+            }
+            figures = measure[args.command]()
             saved.write_text(json.dumps(vars(figures), indent=1) + "\n")
             print(figures.table())
     print(f"saved in {saved}", file=sys.stderr)

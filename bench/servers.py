@@ -1,5 +1,6 @@
 """Starts, settles and stops a cluster of either server, and reads what its processes cost."""
 
+import json
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 PATIENCE = 900  # seconds
 
@@ -46,6 +48,14 @@ class Server(ABC):
     def settle(self, keyspace: str) -> None:
         """Flushes, and waits until compaction is idle, so that writes are charged all their work."""
 
+    @abstractmethod
+    def grow(self) -> None:
+        """Adds a node, and returns when the old owners have freed their space."""
+
+    @abstractmethod
+    def shrink(self) -> None:
+        """Retires the node that was added last."""
+
     @contextmanager
     def running(self) -> Iterator[None]:
         for address in self.addresses:
@@ -74,20 +84,44 @@ class Gyre(Server):
 
     def __init__(self, binary: Path, home: Path, nodes: int, *options: str) -> None:
         super().__init__(home, nodes)
-        self.command = [str(binary), "serve", *options]
+        self.binary = str(binary)
+        self.options = options
         self.processes: list[subprocess.Popen[bytes]] = []
         self.http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def start(self) -> None:
-        for address in self.addresses:
-            join = ["--join", self.addresses[0]] if self.processes else []
-            command = [*self.command, "--dir", str(self.home / address), "--listen", address, *join]
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, env={"GYRE_LOG": "warn"} | os.environ)
-            self.processes.append(process)
-            self.pids.append(process.pid)
+        self.launch(self.addresses)
+
+    def launch(self, addresses: list[str]) -> None:
+        """Starts these nodes all at once, and returns when they are ready."""
+        for address in addresses:
+            options = ["--dir", str(self.home / address), "--listen", address, "--join", self.addresses[0]]
+            command = [self.binary, "serve", *self.options, *options]
+            self.processes.append(subprocess.Popen(command, stdout=subprocess.PIPE))
+            self.pids.append(self.processes[-1].pid)
+        for process in self.processes[-len(addresses) :]:
             # A node prints its one line of output when it is ready.
             if not (process.stdout and process.stdout.readline()):
-                raise subprocess.CalledProcessError(process.wait(), command)
+                raise subprocess.CalledProcessError(process.wait(), process.args)
+
+    def call(self, address: str, route: str, body: object = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        with self.http.open(f"http://{address}:9080/v1/{route}", data, PATIENCE) as response:
+            return json.load(response)
+
+    def admin(self, *words: str) -> None:
+        subprocess.run([self.binary, *words, "--host", self.addresses[0]], check=True, capture_output=True)
+
+    def grow(self) -> None:
+        self.addresses.append(f"{self.subnet}.{len(self.addresses) + 1}")
+        self.launch(self.addresses[-1:])
+        self.admin("tasks", "--watch", str(self.call(self.addresses[0], "tasks")["tasks"][-1]["id"]))
+
+    def shrink(self) -> None:
+        self.admin("decommission", self.addresses[-1], "--yes")
+        self.processes.pop().communicate()
+        self.pids.pop()
+        shutil.rmtree(self.home / self.addresses.pop())
 
     def stop(self) -> None:
         for process in self.processes:
@@ -95,12 +129,9 @@ class Gyre(Server):
             process.communicate()
 
     def settle(self, keyspace: str) -> None:
-        steps = {"flush": f'{{"keyspace": "{keyspace}"}}', "compact": '{"wait_only": true}'}
-        for route, body in steps.items():
+        for route, body in (("flush", {"keyspace": keyspace}), ("compact", {"wait_only": True})):
             for address in self.addresses:
-                url = f"http://{address}:9080/v1/{route}"
-                request = urllib.request.Request(url, body.encode(), {"Content-Type": "application/json"})
-                self.http.open(request, timeout=PATIENCE).close()
+                self.call(address, route, body)
 
 
 class Cassandra(Server):
@@ -129,6 +160,15 @@ class Cassandra(Server):
         self.nodetool("flush", keyspace)
         # Answering nodetool costs the server something, so it is asked only once it looks idle.
         wait_until(lambda: self.is_quiet() and not self.is_compacting(), "Cassandra's compactions")
+
+    def grow(self) -> None:
+        self.script("add")
+        self.nodetool("cleanup")
+        self.addresses.append(f"{self.subnet}.{len(self.addresses) + 1}")
+
+    def shrink(self) -> None:
+        self.script("nodetool", "--node", str(len(self.addresses)), "--", "decommission")
+        self.addresses.pop()
 
     def is_quiet(self) -> bool:
         before = self.cpu_seconds()

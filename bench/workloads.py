@@ -39,12 +39,24 @@ class Run:
     p99_us: int
 
 
-def generate(binary: Path, server: Server, workload: str, **options: object) -> Run:
-    """One run of `gyre bench`. Raises if any request failed or any answer was wrong."""
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    command = [str(binary), "bench", workload, "--host", server.addresses[0], "--json", *flags]
-    figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def begin(binary: Path, server: Server, workload: str, *flags: str, **options: object) -> subprocess.Popen[bytes]:
+    valued = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    command = [str(binary), "bench", workload, "--host", server.addresses[0], "--json", *flags, *valued]
+    return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+
+def finish(generator: subprocess.Popen[bytes]) -> Run:
+    """Raises if any request failed or any answer was wrong."""
+    report, _ = generator.communicate()
+    if generator.returncode != 0:
+        raise subprocess.CalledProcessError(generator.returncode, generator.args)
+    figures = json.loads(report)
     return Run(figures["ops"], figures["ops_per_second"], figures["latency_us"]["p99"])
+
+
+def generate(binary: Path, server: Server, workload: str, **options: object) -> Run:
+    """One run of `gyre bench`."""
+    return finish(begin(binary, server, workload, **options))
 
 
 def warm_up(binary: Path, server: Server, workload: str, rows: int, seconds: float) -> None:

@@ -107,9 +107,7 @@ pub enum RequestError {
     #[error("only {} of {} replicas answered the read{}", .0.count.received, .0.count.required, .0.reason())]
     Read(Unfinished),
 
-    #[error(
-        "the voting nodes did not all answer in time; the change may still apply. Check before you retry"
-    )]
+    #[error("too few nodes answered in time; the change may still apply. Check before you retry")]
     Undecided,
 
     #[error(

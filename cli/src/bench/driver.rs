@@ -68,6 +68,7 @@ pub fn run(
     mut generator: Generator,
     limits: Limits,
     options: &Options,
+    is_interrupted: impl Fn() -> bool,
 ) -> Result<Outcome, BenchError> {
     let latencies = Histogram::new_with_bounds(1, 86_400_000_000, 3).expect("the bounds are valid");
     let mut outcome = Outcome { elapsed: Duration::ZERO, latencies, errors: 0, wrong: 0, first_fault: None };
@@ -81,6 +82,9 @@ pub fn run(
 
     loop {
         let now = start.elapsed();
+        if is_interrupted() {
+            schedule.limits.time = Some(schedule.limits.time.map_or(now, |end| end.min(now)));
+        }
         if free.len() == pending.len() {
             last_progress = now;
         }

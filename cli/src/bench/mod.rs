@@ -15,16 +15,20 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use gyre_ring::Consistency;
+use tokio::signal::unix::SignalKind;
 
 use crate::client::ClientError;
 use crate::host::{Host, HostError};
+use crate::serve::{ServeError, Signals};
 use crate::terminal::{self, OutputError};
 use cluster::Cluster;
 use report::Report;
 use workload::{Generator, Workload};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Ctrl-C ends the run, and prints its report.
+
+Examples:
   gyre bench insert --rows 2000000
   gyre bench read --rows 2000000 --seconds 30
   gyre bench mixed --rows 2000000 --rate 20000 --json")]
@@ -63,6 +67,9 @@ pub struct Options {
     /// The keyspace's replication factor [default: 3, or the number of nodes if fewer]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rf: Option<u16>,
+    /// Send every request to --host, instead of to its replicas in turn
+    #[arg(long)]
+    direct: bool,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -79,6 +86,8 @@ pub enum BenchError {
     Host(#[from] HostError),
     #[error(transparent)]
     Client(#[from] ClientError),
+    #[error(transparent)]
+    Signals(#[from] ServeError),
     #[error("cannot make sense of the system tables: {0}")]
     Topology(Box<dyn std::error::Error>),
     #[error("keyspace {0} exists with other replication; drop it, or choose another with --keyspace")]
@@ -109,7 +118,9 @@ pub fn run(options: &Options) -> Result<(), BenchError> {
     };
     let mut cluster = Cluster::prepare(options.host.resolve(gyre_node::Config::CQL_PORT)?, options)?;
     let generator = Generator::new(workload, first, rows, options.series);
-    let outcome = driver::run(&mut cluster, generator, limits, options)?;
+    let mut signals = Signals::catch(&[SignalKind::interrupt()])?;
+    let interruption = std::thread::spawn(move || signals.unless_stopped(std::future::pending::<()>()));
+    let outcome = driver::run(&mut cluster, generator, limits, options, || interruption.is_finished())?;
 
     let report = Report::new(options, &cluster, &outcome);
     if options.json { terminal::print(serde_json::json!(report)) } else { terminal::print(report) }?;

@@ -103,10 +103,8 @@ fn force_recovers_from_a_lost_majority_and_shuts_the_lost_out() {
         seconds(1).await;
         world.crash(2);
         world.crash(3);
-        assert_eq!(
-            ask(world, 1, "remove", &[2, 3], json!({ "accept_loss": true })).await.unwrap_err().code,
-            "unavailable"
-        );
+        let unforced = ask(world, 1, "remove", &[2, 3], json!({ "accept_loss": true })).await;
+        assert!(unforced.unwrap_err().message.contains("--force"));
         assert!(
             ask(world, 1, "remove", &[2, 3], json!({ "force": true }))
                 .await

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::harness::*;
 
-/// CASSANDRA-10699, scylladb#420.
+/// scylladb#420.
 async fn race(world: &World) {
     world.form(3).await;
     run(world, 1, "CREATE KEYSPACE shop").await;
@@ -93,5 +93,26 @@ fn without_a_majority_of_voters_data_is_served_and_the_schema_stays() {
         world.ready(2).await.unwrap();
         run(world, 2, "CREATE TABLE shop.more (id int PRIMARY KEY)").await;
         assert_eq!(run(world, 2, "SELECT * FROM shop.orders").await, [json!({ "id": 1 })]);
+    });
+}
+
+#[test]
+fn a_truncation_is_not_acknowledged_while_a_quorum_could_miss_it() {
+    under_seeds(2, async |world| {
+        world.form(3).await;
+        run(world, 1, &format!("CREATE KEYSPACE shop {}", factor(1))).await;
+        run(world, 1, "CREATE TABLE shop.orders (id int PRIMARY KEY)").await;
+        world.partition(&[3], &[1, 2]);
+        let truncate = async || {
+            world
+                .query(1, "ONE", "TRUNCATE shop.orders")
+                .await
+                .map_err(|error| (error.code, error.may_have_applied))
+        };
+        assert_eq!(truncate().await, Err(("timeout", true)));
+        assert_eq!(truncate().await, Err(("unavailable", false)));
+        world.heal();
+        seconds(5).await;
+        assert_eq!(truncate().await, Ok(Vec::new()));
     });
 }
