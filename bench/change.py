@@ -59,11 +59,14 @@ def measure(binary: Path, scratch: Path, only: str | None) -> Changes:
         with server.running():
             generate(binary, server, "insert", keyspace=KEYSPACE, rows=ROWS)
             server.settle(KEYSPACE)
+            server.fill_page_cache()
             figures.seconds[server.name] = [timed(server.grow), timed(server.shrink)]
             if isinstance(server, Gyre):
                 server.settle(KEYSPACE)
+                server.fill_page_cache()
                 _, figures.rest_p99_us = under_load(binary, server, lambda: time.sleep(REST_SECONDS))
                 for step in (server.grow, server.shrink):
+                    server.fill_page_cache()
                     took, p99 = under_load(binary, server, step)
                     figures.loaded_seconds.append(took)
                     figures.loaded_p99_us.append(p99)

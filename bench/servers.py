@@ -12,7 +12,7 @@ import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +69,14 @@ class Server(ABC):
         finally:
             self.stop()
             shutil.rmtree(self.home)
+
+    def fill_page_cache(self) -> None:
+        """Some machines evict idle pages although memory is free, which would make a test of the disk."""
+        for path in self.home.rglob("*"):
+            if path.suffix in (".table", ".db"):
+                with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+                    while file.read(1 << 20):
+                        pass
 
     def cpu_seconds(self) -> float:
         """User and system time so far, of all threads of all nodes."""

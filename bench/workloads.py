@@ -82,7 +82,10 @@ def run_all(binary: Path, server: Server, rows: int, seconds: float, warm_up_sec
     print(f"{server.name} on {nodes} node(s)", file=sys.stderr)
     for workload in WORKLOADS:
         if server.needs_warm_up and warm_up_seconds > 0:
+            server.fill_page_cache()
             warm_up(binary, server, workload, rows, warm_up_seconds * nodes)
+        if workload not in LOADS:
+            server.fill_page_cache()
         limit = {} if workload in LOADS else {"seconds": seconds}
         before = server.cpu_seconds()
         run = generate(binary, server, workload, keyspace=KEYSPACE, rows=rows, **limit)
