@@ -165,7 +165,8 @@ fn every_garbled_request_is_answered() {
         (REGISTER, [&[0, 1][..], &string("STATUS_CHANGE")].concat()),
     ];
     for (opcode, body) in &requests {
-        assert_ne!(session.call(0, *opcode, body).0, ERROR);
+        let (answer, message) = session.call(0, *opcode, body);
+        assert_ne!(answer, ERROR, "{}", String::from_utf8_lossy(&message));
         let refused = (0..1500).filter(|_| session.call(0, *opcode, &garble(dice, body)).0 == ERROR).count();
         assert!(refused > 500, "{refused}");
     }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use gyre_ring::Token;
+use smallvec::SmallVec;
 
 use crate::file::TableFile;
 use crate::memtable::Memtable;
@@ -30,8 +31,12 @@ impl View {
     /// Everything that may hold partitions with these tokens, newest first.
     #[inline]
     pub fn sources(&self, first: Token, last: Token) -> impl Iterator<Item = Source<'_>> {
+        let runs: SmallVec<[_; 8]> = self.runs.within(first, last).collect();
+        if first == last {
+            runs.iter().for_each(|run| run[0].prefetch(first));
+        }
         let memtables = self.memtables.iter().rev().map(|memtable| Source::Memtable(memtable));
-        memtables.chain(self.runs.within(first, last).map(Source::Run))
+        memtables.chain(runs.into_iter().map(Source::Run))
     }
 }
 

@@ -102,6 +102,16 @@ fn cost(rows: u32, work: impl FnOnce() -> Result<(), Error>) -> Result<Cost, Err
     Ok(Cost { cpu: cpu as f64 / f64::from(rows), wall: wall as f64 / f64::from(rows) })
 }
 
+/// Some machines evict idle pages although memory is free, which would make a test of the disk.
+fn fill_page_cache(path: &Path) -> std::io::Result<()> {
+    if path.is_dir() {
+        return path.read_dir()?.try_for_each(|entry| fill_page_cache(&entry?.path()));
+    }
+    // A store may delete a file meanwhile.
+    let Ok(mut file) = std::fs::File::open(path) else { return Ok(()) };
+    std::io::copy(&mut file, &mut std::io::sink()).map(drop)
+}
+
 /// The cost of a write and of a read.
 fn measure<S: Store>(options: &Options) -> Result<[Cost; 2], Error> {
     let Options { rows, memtables, cache, compressible, .. } = *options;
@@ -116,6 +126,7 @@ fn measure<S: Store>(options: &Options) -> Result<[Cost; 2], Error> {
         }
         store.settle()
     })?;
+    fill_page_cache(directory.path())?;
     let mut random = fastrand::Rng::with_seed(1);
     let read = cost(rows, || {
         for number in (0..rows).map(|_| random.u32(..rows)) {

@@ -109,7 +109,14 @@ fn a_change_that_leaves_too_few_replicas_is_refused() {
         assert!(refusal("weight", &[2], json!({ "weight": 0 })).await.contains("keeps 3 copies"));
         assert!(refusal("decommission", &[1, 2, 3], json!({})).await.contains("no node would be left"));
         assert!(refusal("remove", &[2], json!({})).await.contains("127.0.0.2 is up"));
-        let none = world.query(1, "ONE", &format!("ALTER KEYSPACE load {}", factor(0))).await;
+        let routing = |config: &mut gyre_node::Config| {
+            (config.datacenter, config.weight) = (Some("west".into()), Some(0.0))
+        };
+        world.start_with(4, &[1], routing).unwrap();
+        world.ready(4).await.unwrap();
+        let west = "{'class': 'NetworkTopologyStrategy', 'datacenter1': 0, 'west': 3}";
+        let none = world.query(1, "ONE", &format!("ALTER KEYSPACE load WITH replication = {west}")).await;
+        settle(world).await;
         assert!(none.unwrap_err().message.contains("no replica"));
         finish_unnoticed(world, &mut load).await;
     });

@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use gyre_storage::MutationRef;
 use tokio::time::timeout;
 
-use super::message::{Hello, invalid, receive, send};
+use super::message::{Hello, MAGIC, invalid, receive, send};
 use super::{Envelope, GREETING, Peer, Reply, Request, Ticket};
 use crate::cluster::{ClusterId, Epoch};
 use crate::core::Core;
@@ -50,6 +50,9 @@ pub(crate) async fn serve(core: Rc<Core>, stream: Stream) {
 
 async fn converse(core: &Rc<Core>, mut inbox: Inbox, outbox: &Rc<Outbox>) -> io::Result<()> {
     let hello: Hello = timeout(GREETING, receive(&mut inbox)).await??;
+    if hello.magic != MAGIC {
+        return Err(invalid("it is no Gyre node"));
+    }
     let welcome = greet(core, &hello);
     send(outbox, &welcome);
     if !welcome {

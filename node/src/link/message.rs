@@ -19,6 +19,7 @@ use crate::cluster::{ClusterId, Entry, Epoch, Metadata};
 use crate::movement::{Order, Report};
 use crate::wire::{Inbox, Outbox};
 
+pub(super) const MAGIC: [u8; 8] = *b"gyrelink";
 const VERSION: u8 = 1;
 /// Bounds a frame, and all that decoding one allocates.
 const LIMIT: usize = 512 << 20;
@@ -33,6 +34,8 @@ pub(crate) enum Lane {
 
 #[derive(Debug, Encode, Decode)]
 pub(crate) struct Hello {
+    /// [`MAGIC`]. A greeting can stop a node, so noise must never pass for one.
+    pub magic: [u8; 8],
     pub from: HostId,
     pub address: SocketAddr,
     /// The caller's cluster, and then the names that this had before.

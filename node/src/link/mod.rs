@@ -17,7 +17,7 @@ pub(crate) use calls::{Call, Calls, DEADLINE, Event, LOCAL, LinkId};
 use gyre_ring::HostId;
 pub(crate) use inbound::{Caller, serve};
 pub(crate) use message::{Answer, Control, Envelope, Lane, Reply, Request, Ticket};
-use message::{Hello, append, invalid, receive, send};
+use message::{Hello, MAGIC, append, invalid, receive, send};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -154,6 +154,7 @@ impl Core {
         let (mut inbox, writer) = timeout(GREETING, async {
             let mut stream = self.node.host.connect(peer.address).await?;
             let hello = Hello {
+                magic: MAGIC,
                 from: self.node.id,
                 address: self.node.addresses.link,
                 lineage: self.node.view().metadata.lineage().collect(),

@@ -6,21 +6,22 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
-/// Where one index lies while it is in memory. It goes with its file.
+use super::index::IndexBuffer;
+
+/// Where one index lies while it is in memory. A file's slots lie side by side, and go with it.
 #[derive(Default)]
 pub(super) struct Slot {
-    bytes: RwLock<Option<Box<[u8]>>>,
+    index: RwLock<Option<IndexBuffer>>,
     used: AtomicBool,
 }
 
 impl Slot {
     #[inline]
-    pub fn peek<T>(&self, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let found = self.bytes.read().as_deref().map(look);
+    pub fn get(&self) -> Option<MappedRwLockReadGuard<'_, IndexBuffer>> {
         self.used.store(true, Relaxed);
-        found
+        RwLockReadGuard::try_map(self.index.read(), Option::as_ref).ok()
     }
 }
 
@@ -31,8 +32,8 @@ pub(crate) struct Cache {
 
 #[derive(Default)]
 struct Clock {
-    /// Slots with their sizes. Those of deleted files count until the hand passes them.
-    slots: VecDeque<(Weak<Slot>, usize)>,
+    /// Slots, by their file and place, with their sizes. Those of deleted files count until the hand passes them.
+    slots: VecDeque<(Weak<[Slot]>, usize, usize)>,
     bytes: usize,
 }
 
@@ -41,25 +42,25 @@ impl Cache {
         Self { budget, clock: Mutex::default() }
     }
 
-    pub(super) fn insert(&self, slot: &Arc<Slot>, bytes: Box<[u8]>) {
-        let size = bytes.len() + bytes.len() / 8 + size_of::<Slot>();
+    pub(super) fn insert(&self, slots: &Arc<[Slot]>, place: usize, index: IndexBuffer) {
+        let size = index.size() + index.size() / 8 + size_of::<Slot>();
         let mut clock = self.clock.lock();
-        if slot.bytes.write().replace(bytes).is_none() {
-            clock.slots.push_back((Arc::downgrade(slot), size));
+        if slots[place].index.write().replace(index).is_none() {
+            clock.slots.push_back((Arc::downgrade(slots), place, size));
             clock.bytes += size;
         }
         // Second chances are counted, since readers may set marks as fast as the hand clears them.
         let mut chances = clock.slots.len();
         while clock.bytes > self.budget
-            && let Some((weak, size)) = clock.slots.pop_front()
+            && let Some((weak, place, size)) = clock.slots.pop_front()
         {
             match weak.upgrade() {
-                Some(slot) if chances > 0 && slot.used.swap(false, Relaxed) => {
+                Some(slots) if chances > 0 && slots[place].used.swap(false, Relaxed) => {
                     chances -= 1;
-                    clock.slots.push_back((weak, size));
+                    clock.slots.push_back((weak, place, size));
                 }
-                slot => {
-                    slot.inspect(|slot| *slot.bytes.write() = None);
+                slots => {
+                    slots.inspect(|slots| *slots[place].index.write() = None);
                     clock.bytes -= size;
                 }
             }

@@ -9,7 +9,7 @@ use gyre_ring::Token;
 
 use super::block::{BlockReader, BlockWriter};
 use super::image::Image;
-use super::index::Index;
+use super::index::IndexBuffer;
 use super::{Catalog, TableFile};
 use crate::error::Result;
 use crate::model::Pieces;
@@ -21,7 +21,7 @@ pub(crate) struct Excerpt {
     section_size: usize,
     /// The next section to look at, the index of the one before it, and the next block in that.
     section: usize,
-    index: Vec<u8>,
+    index: Option<IndexBuffer>,
     block: usize,
     /// No block that is still to come holds a lesser token.
     floor: Token,
@@ -40,7 +40,7 @@ impl Excerpt {
             ranges,
             section_size,
             section: 0,
-            index: Vec::new(),
+            index: None,
             block: 0,
             reader: BlockReader::default(),
             writer: BlockWriter::default(),
@@ -68,8 +68,7 @@ impl Excerpt {
             return Ok(false);
         };
         loop {
-            if !self.index.is_empty() {
-                let index = Index::new(&self.index);
+            if let Some(index) = self.index.as_ref().map(IndexBuffer::index) {
                 self.block = self.block.max(index.first_reaching(wanted));
                 if self.block < index.len() {
                     return Ok(true);
@@ -77,7 +76,7 @@ impl Excerpt {
             }
             let section = self.section.max(last_tokens.partition_point(|&last| last < wanted));
             let Some(next) = catalog.sections.get(section) else { return Ok(false) };
-            self.index = next.index.fetch(&**file, name, Wait::ForDisk)?;
+            self.index = Some(IndexBuffer::new(next.index.fetch(&**file, name, Wait::ForDisk)?));
             (self.section, self.block) = (section + 1, 0);
         }
     }
@@ -86,7 +85,7 @@ impl Excerpt {
         if !self.seek()? {
             return Ok(false);
         }
-        let index = Index::new(&self.index);
+        let index = self.index.as_ref().expect("it was sought").index();
         let (extent, newest) = (index.extent(self.block), index.newest(self.block));
         self.floor = index.end(self.block).0.token;
         self.block += 1;

@@ -30,6 +30,13 @@ pub(super) fn may_hold(filter: &[u8], token: Token) -> bool {
     words.zip(bits).fold(0, |missing, (word, bit)| missing | (bit & !u32::from_le_bytes(*word))) == 0
 }
 
+/// The bytes that [`may_hold`] reads.
+#[inline]
+pub(super) fn line_of(filter: &[u8], token: Token) -> &[u8; LINE] {
+    let (lines, _) = filter.as_chunks();
+    &lines[place(token, lines.len()).0]
+}
+
 #[inline]
 fn place(token: Token, lines: usize) -> (usize, [u32; 8]) {
     // A section's tokens share their leading bits, so they are hashed once more.

@@ -66,18 +66,37 @@ pub(super) struct Index<'a> {
 
 const CHECKED: &str = "the index passed its checksum";
 
-impl<'a> Index<'a> {
-    #[inline]
-    pub fn new(bytes: &'a [u8]) -> Self {
-        let (bytes, blocks) = bytes.split_last_chunk().expect(CHECKED);
-        let (bytes, filter_len) = bytes.split_last_chunk().expect(CHECKED);
-        let blocks = u32::from_le_bytes(*blocks) as usize;
-        let (filter, bytes) = bytes.split_at(u32::from_le_bytes(*filter_len) as usize);
-        let (tokens, bytes) = bytes.split_at(blocks * 8);
-        let (entries, names) = bytes.split_at(blocks * ENTRY);
-        Self { filter, tokens: tokens.as_chunks().0, entries: entries.as_chunks().0, names }
+/// An index with its trailer taken apart, which spares each search a miss in the processor's cache.
+pub(super) struct IndexBuffer {
+    bytes: Box<[u8]>,
+    filter_len: u32,
+    blocks: u32,
+}
+
+impl IndexBuffer {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        let &[filter_len, blocks] = bytes.as_rchunks().1.last_chunk().expect(CHECKED);
+        Self {
+            bytes: bytes.into(),
+            filter_len: u32::from_le_bytes(filter_len),
+            blocks: u32::from_le_bytes(blocks),
+        }
     }
 
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn index(&self) -> Index<'_> {
+        let (filter, bytes) = self.bytes.split_at(self.filter_len as usize);
+        let (tokens, bytes) = bytes.split_at(self.blocks as usize * 8);
+        let (entries, names) = bytes.split_at(self.blocks as usize * ENTRY);
+        Index { filter, tokens: tokens.as_chunks().0, entries: entries.as_chunks().0, names }
+    }
+}
+
+impl<'a> Index<'a> {
     pub fn len(&self) -> usize {
         self.tokens.len()
     }
@@ -88,10 +107,12 @@ impl<'a> Index<'a> {
     }
 
     /// The first block that does not end before the target, which must lie in this section.
+    /// The section's tokens lie within `span`.
     #[inline]
-    pub fn search(&self, target: &Target) -> usize {
+    pub fn search(&self, target: &Target, span: (Token, Token)) -> usize {
         search(
             self.tokens,
+            span,
             |token| Token(i64::from_le_bytes(*token)),
             target,
             |block| {
@@ -99,6 +120,15 @@ impl<'a> Index<'a> {
                 target.follows(key, end)
             },
         )
+    }
+
+    /// `block` is where a search for `token` will probably end, give or take two.
+    #[inline]
+    pub fn prefetch(&self, token: Token, block: usize) {
+        let line = filter::line_of(self.filter, token);
+        let near = [block.saturating_sub(2), block, (block + 2).min(self.len() - 1)];
+        [&line[0], &line[line.len() - 1], &self.tokens[block][0]].into_iter().for_each(prefetch);
+        near.into_iter().for_each(|block| prefetch(&self.entries[block][0]));
     }
 
     #[inline]
@@ -123,3 +153,16 @@ impl<'a> Index<'a> {
         (KeyRef { token, bytes: name.bytes().expect(CHECKED) }, name.bytes().expect(CHECKED))
     }
 }
+
+/// It takes a fifth off a point read of the storage benchmark. Plain loads in its place take nothing off.
+#[cfg(target_arch = "x86_64")]
+#[expect(unsafe_code)]
+#[inline]
+fn prefetch(byte: &u8) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has SSE, and a prefetch neither faults nor changes memory.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_: &u8) {}

@@ -19,6 +19,7 @@ mod excerpt;
 mod filter;
 mod image;
 mod index;
+mod search;
 mod writer;
 
 use std::sync::Arc;
@@ -38,7 +39,8 @@ pub(crate) use cache::Cache;
 use cache::Slot;
 pub(crate) use excerpt::Excerpt;
 pub(crate) use image::Sink;
-use index::Index;
+use index::{Index, IndexBuffer};
+use search::{estimate, first_reaching, search};
 pub(crate) use writer::FileWriter;
 
 pub(crate) const EXTENSION: &str = "table";
@@ -73,7 +75,7 @@ pub(crate) struct TableFile {
     catalog: Catalog,
     /// Each section's last token, packed for searching.
     last_tokens: Vec<Token>,
-    indexes: Vec<Arc<Slot>>,
+    indexes: Arc<[Slot]>,
     cache: Arc<Cache>,
 }
 
@@ -101,7 +103,7 @@ impl TableFile {
         Error::check_version(&name, version, VERSION)?;
         let catalog: Catalog = record::decode(&name, &extent.fetch(&*file, &name, Wait::ForDisk)?)?;
         let last_tokens = catalog.sections.iter().map(|section| section.end.key.token).collect();
-        let indexes = catalog.sections.iter().map(|_| Arc::default()).collect();
+        let indexes = catalog.sections.iter().map(|_| Slot::default()).collect();
         Ok(Self { number, size, name, file, catalog, last_tokens, indexes, cache: cache.clone() })
     }
 
@@ -152,6 +154,24 @@ impl TableFile {
         self.with_index(section, Wait::ForDisk, |index| index.may_hold(token))
     }
 
+    /// Starts to load what a search for `token`, which lies within the file, will look at. Each file's
+    /// filter and index miss the processor's cache, and this way they all wait for memory at once.
+    #[inline]
+    pub fn prefetch(&self, token: Token) {
+        let span = (self.first_token(), self.last_token());
+        let section = first_reaching(&self.last_tokens, span, |&last| last, token);
+        if let Some(buffer) = self.indexes[section].get() {
+            let index = buffer.index();
+            index.prefetch(token, estimate(token, self.span_of(section), index.len() - 1));
+        }
+    }
+
+    #[inline]
+    fn span_of(&self, section: usize) -> (Token, Token) {
+        let floor = section.checked_sub(1).map_or(self.first_token(), |before| self.last_tokens[before]);
+        (floor, self.last_tokens[section])
+    }
+
     /// Finds the first piece that does not lie before the target. If `exact`, only one of the
     /// target's own partition is of use.
     pub fn find(&self, target: &Target, shadow: Option<&Shadow>, exact: bool, wait: Wait) -> Result<Found> {
@@ -173,7 +193,7 @@ impl TableFile {
             if exact && !index.may_hold(target.key.token) {
                 return Found::Nothing;
             }
-            let block = index.search(target);
+            let block = index.search(target, self.span_of(section));
             match shadow {
                 Some(shadow) if index.newest(block) < shadow.timestamp => {
                     let reach = self.shadowed_until(section, index, block, target, shadow);
@@ -217,6 +237,7 @@ impl TableFile {
     fn section_of(&self, target: &Target) -> Option<usize> {
         let section = search(
             &self.last_tokens,
+            (self.first_token(), self.last_token()),
             |&token| token,
             target,
             |section| {
@@ -229,33 +250,13 @@ impl TableFile {
 
     #[inline]
     fn with_index<T>(&self, section: usize, wait: Wait, look: impl Fn(Index) -> T) -> Result<T> {
-        if let Some(found) = self.indexes[section].peek(|bytes| look(Index::new(bytes))) {
-            return Ok(found);
+        if let Some(buffer) = self.indexes[section].get() {
+            return Ok(look(buffer.index()));
         }
         let bytes = self.catalog.sections[section].index.fetch(&*self.file, &self.name, wait)?;
-        let found = look(Index::new(&bytes));
-        self.cache.insert(&self.indexes[section], bytes.into());
+        let buffer = IndexBuffer::new(bytes);
+        let found = look(buffer.index());
+        self.cache.insert(&self.indexes, section, buffer);
         Ok(found)
     }
-}
-
-/// The first of some sorted ends that the target does not follow. Their tokens settle most
-/// searches; `followed` is asked only among those with the target's own token.
-#[inline]
-fn search<T>(
-    ends: &[T],
-    token: impl Fn(&T) -> Token,
-    target: &Target,
-    followed: impl Fn(usize) -> bool,
-) -> usize {
-    let mut low = ends.partition_point(|end| token(end) < target.key.token);
-    if ends.get(low).is_none_or(|end| token(end) > target.key.token) {
-        return low;
-    }
-    let mut high = low + ends[low..].partition_point(|end| token(end) == target.key.token);
-    while low < high {
-        let middle = low.midpoint(high);
-        if followed(middle) { low = middle + 1 } else { high = middle }
-    }
-    low
 }
