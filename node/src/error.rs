@@ -69,6 +69,12 @@ pub enum NodeError {
     Removed(HostId),
 
     #[error(
+        "the node at {0} runs on a copy of this directory, and only one of them can be the member. To add \
+         a node, give it an empty directory"
+    )]
+    Twin(SocketAddr),
+
+    #[error(
         "another cluster knows this address as its member {member}, so this node has stopped. If that \
          member lost its data, empty the directory and start it with --join {witness} --replace {member}"
     )]
@@ -86,14 +92,15 @@ pub enum RequestError {
 
     #[error(
         "{level} needs {} replicas but {} are up; nothing was written. `gyre status` tells which nodes \
-         are down, and a keyspace has no more replicas than the cluster has nodes",
+         are down. A keyspace has no more replicas than there are nodes, and a LOCAL level counts only \
+         those in this node's datacenter",
         .count.required, .count.received
     )]
     Unavailable { level: Consistency, count: Shortfall },
 
     #[error(
         "changing the schema or the ring needs {} of the voting nodes but {} answered; nothing was \
-         changed. `gyre status` tells which are down",
+         changed. `gyre status` tells which are down; if they are lost for good, see `gyre remove --force`",
         .0.required, .0.received
     )]
     NoMajority(Shortfall),

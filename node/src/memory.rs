@@ -42,7 +42,7 @@ impl Budget {
         (self.requests / 6).min(16 << 20)
     }
 
-    /// The bodies of all HTTP requests that are being read or served.
+    /// The bodies of all HTTP requests that are being read or served. Responses get as much again.
     pub fn bodies(&self) -> usize {
         (self.requests / 6).min(256 << 20)
     }

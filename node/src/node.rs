@@ -30,6 +30,8 @@ pub struct Node {
     pub(crate) pool: Arc<Pool>,
     /// Room for the bodies of HTTP requests, in bytes.
     pub(crate) bodies: Arc<Semaphore>,
+    /// The same for responses that are being sent.
+    pub(crate) responses: Arc<Semaphore>,
     pub(crate) store: Arc<Store>,
     pub(crate) clock: Clock,
     pub(crate) texts: Texts,
@@ -83,7 +85,8 @@ impl Node {
         config.check()?;
         let budget = Budget::of(config.memory);
         let store = Arc::new(Store::open(host.disk(), budget.storage, host.random() as u64)?);
-        let (id, ledger, view) = cluster::recover(&*host, &store, &config, addresses)?;
+        let progress = Progress::default();
+        let (id, ledger, view) = cluster::recover(&*host, &store, &config, addresses, &progress)?;
         let threads = config.threads.or_else(|| std::thread::available_parallelism().ok());
         let (cores, mailboxes) = (0..threads.map_or(1, usize::from)).map(Mailbox::new).unzip();
         let node = Self {
@@ -94,13 +97,14 @@ impl Node {
             budget,
             pool: Arc::new(Pool::new(budget.requests)),
             bodies: Arc::new(Semaphore::new(budget.bodies())),
+            responses: Arc::new(Semaphore::new(budget.bodies())),
             store,
             clock: Clock::new(),
             texts: Texts::new(budget.statements / 2),
             ledger,
             gossip: Gossip::default(),
             upkeep: Upkeep::default(),
-            progress: Progress::default(),
+            progress,
             cores,
             fence: AtomicU64::new(view.metadata.fence.0),
             version: AtomicU64::new(0),
@@ -206,7 +210,7 @@ impl Node {
     }
 
     pub(crate) fn http_is_idle(&self) -> bool {
-        self.bodies.available_permits() == self.budget.bodies()
+        [&self.bodies, &self.responses].iter().all(|room| room.available_permits() == self.budget.bodies())
     }
 
     /// Makes those who wait in [`Self::until`] look again.

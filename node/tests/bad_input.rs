@@ -160,7 +160,9 @@ fn every_garbled_request_is_answered() {
         (BATCH, [&[1, 0, 1, 1][..], &insert, &values, &ONE, &[0]].concat()),
         (
             QUERY,
-            query("SELECT writetime(tags), tags FROM shop.orders WHERE id IN (7, 8) AND (at) >= ('2020-01-01')"),
+            query(
+                "SELECT writetime(tags), tags FROM shop.orders WHERE id IN (7, 8) AND (at) >= ('2020-01-01')",
+            ),
         ),
         (REGISTER, [&[0, 1][..], &string("STATUS_CHANGE")].concat()),
     ];

@@ -27,6 +27,9 @@ pub enum Error {
     #[error("the data is not in memory")]
     WouldBlock,
 
+    #[error("the work was interrupted")]
+    Interrupted,
+
     #[error("the store is closing")]
     Closing,
 }

@@ -4,6 +4,7 @@
 //! have for the ranges, and an [`Import`] makes those files part of a table in one step. Erasing is
 //! an export of all the rest, from a store to itself.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,8 +18,6 @@ use crate::output::Drafts;
 use crate::read::{Merger, Source};
 use crate::store::Edit;
 use crate::{Position, Store, TableId, Wait};
-
-const CHUNK_BYTES: usize = 512 << 10;
 
 /// Wherever several are given, they ascend and do not overlap.
 pub type TokenRange = RangeInclusive<Token>;
@@ -45,11 +44,11 @@ pub struct Export {
 }
 
 impl Export {
-    /// `None` at the end. Blocks.
-    pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+    /// About `size` bytes, or `None` at the end. Blocks.
+    pub fn next_chunk(&mut self, size: usize) -> Result<Option<Chunk>> {
         loop {
             if let Some(excerpt) = &mut self.excerpt {
-                let chunk = excerpt.next(CHUNK_BYTES)?;
+                let chunk = excerpt.next(size)?;
                 self.excerpt.take_if(|_| chunk.as_ref().is_none_or(|chunk| chunk.ends_file));
                 if chunk.is_some() {
                     return Ok(chunk);
@@ -125,22 +124,43 @@ impl Store {
 
     /// Erases all that the table's files hold for `ranges`, tombstones too, and frees the space.
     /// After a crash some may be left, so nothing of the ranges may be read until this has
-    /// returned. Blocks.
-    pub fn erase(&self, table: TableId, ranges: &[TokenRange]) -> Result<()> {
-        let _alone = self.compacting.lock();
+    /// returned. `next_step` tells how many bytes to rewrite next, or `None` to give up. Blocks.
+    pub fn erase(
+        &self,
+        table: TableId,
+        ranges: &[TokenRange],
+        mut next_step: impl FnMut() -> Option<usize>,
+    ) -> Result<()> {
         let kept: Arc<[_]> = complement(ranges).into();
-        let files: Vec<_> = self.view(table)?.runs.files().cloned().collect();
-        for file in files {
-            if holds([Source::Run(std::slice::from_ref(&file))], ranges)? {
-                let mut export = self.export_files(vec![file.clone()], kept.clone(), Mark::default());
-                let mut import = Import::new(self);
-                while let Some(chunk) = export.next_chunk()? {
-                    import.add(self, &chunk)?;
-                }
-                import.replace(self, table, vec![file])?;
+        let mut clean = BTreeSet::new();
+        // Compaction may go on between two files, and what it makes of them is looked at again.
+        while self.next_to_erase(table, ranges, &mut clean)?.is_some() {
+            let _alone = self.compacting.lock();
+            let Some(file) = self.next_to_erase(table, ranges, &mut clean)? else { break };
+            let mut export = self.export_files(vec![file.clone()], kept.clone(), Mark::default());
+            let mut import = Import::new(self);
+            while let Some(chunk) = export.next_chunk(next_step().ok_or(Error::Interrupted)?)? {
+                import.add(self, &chunk)?;
             }
+            import.replace(self, table, vec![file])?;
         }
         Ok(())
+    }
+
+    /// A file that holds something of `ranges`. It notes in `clean` those that do not.
+    fn next_to_erase(
+        &self,
+        table: TableId,
+        ranges: &[TokenRange],
+        clean: &mut BTreeSet<u64>,
+    ) -> Result<Option<Arc<TableFile>>> {
+        for file in self.view(table)?.runs.files() {
+            if !clean.contains(&file.number) && holds([Source::Run(std::slice::from_ref(file))], ranges)? {
+                return Ok(Some(file.clone()));
+            }
+            clean.insert(file.number);
+        }
+        Ok(None)
     }
 }
 

@@ -63,7 +63,7 @@ impl Task {
 
     fn progress(&self) -> String {
         let Task { id, description, state, step, error, copied, bytes } = self;
-        let obstacle = error.as_ref().filter(|_| !self.has_ended()).map(|error| format!("; {error}"));
+        let obstacle = error.as_ref().filter(|_| state != "failed").map(|error| format!("; {error}"));
         format!(
             "Task {id} ({description}): {}, {} copied ({}){}",
             step.as_ref().unwrap_or(state),

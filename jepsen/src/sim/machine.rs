@@ -87,6 +87,9 @@ impl Host for FakeHost {
         let _ = self.helpers.send((Duration::from_millis(millis), work));
     }
 
+    /// Offloaded work takes no simulated time.
+    fn rest(&self, _: Duration) {}
+
     fn connect(&self, to: SocketAddr) -> LocalBoxFuture<'static, io::Result<Stream>> {
         self.network.clone().connect(self.address, to).boxed_local()
     }

@@ -18,7 +18,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures_util::FutureExt;
 use gyre_node::{Api, ApiError, Config, Node, NodeError};
-use gyre_storage::FakeDisk;
+use gyre_storage::{Disk, FakeDisk, Mode, Wait};
 use machine::{Machine, Process};
 use network::Network;
 use serde_json::{Value as Json, json};
@@ -152,6 +152,33 @@ impl World {
     pub fn wipe(&self, node: u8) {
         self.crash(node);
         self.0.machines.borrow_mut().remove(&node);
+    }
+
+    /// Flips a byte at this fraction of each of a node's table files.
+    pub fn damage(&self, node: u8, fraction: f64) {
+        let disk = &self.0.machines.borrow()[&node].disk;
+        let flip = |name: &String| {
+            let (file, mut byte) = (disk.open(name, Mode::Cached)?, [0]);
+            let offset = (file.size()? as f64 * fraction) as u64;
+            file.read_at(&mut byte, offset, Wait::ForDisk)?;
+            file.write_at(&[!byte[0]], offset).and_then(|()| file.sync())
+        };
+        let names = disk.list().expect("the disk is alive");
+        names.iter().filter(|name| name.ends_with(".table")).try_for_each(flip).expect("the disk is alive");
+    }
+
+    /// Gives `to` a disk with a copy of each file of `from`.
+    pub fn copy_disk(&self, from: u8, to: u8) {
+        let mut machines = self.0.machines.borrow_mut();
+        let (source, disk) = (&machines[&from].disk, FakeDisk::new(self.dice().u64(..)));
+        let copy = |name: &String| {
+            let file = source.open(name, Mode::Cached)?;
+            let mut bytes = vec![0; file.size()? as usize];
+            file.read_at(&mut bytes, 0, Wait::ForDisk)?;
+            disk.create(name)?.write_at(&bytes, 0)
+        };
+        source.list().and_then(|names| names.iter().try_for_each(copy)).expect("the disks are alive");
+        machines.insert(to, Machine { disk, notes: Arc::default() });
     }
 
     pub fn set_paused(&self, node: u8, paused: bool) {

@@ -172,3 +172,35 @@ fn a_range_that_leaves_and_returns_brings_back_no_deleted_row() {
         assert_eq!(run(world, 2, "SELECT * FROM shop.rows").await.len(), 0);
     });
 }
+
+#[test]
+fn the_last_alter_of_a_keyspace_wins_and_none_outlives_it() {
+    under_seeds(2, async |world| {
+        let mut load = loaded(world, 3, &factor(3)).await;
+        run(world, 1, &format!("CREATE KEYSPACE other {}", factor(3))).await;
+        run(world, 1, "CREATE TABLE other.rows (p int PRIMARY KEY)").await;
+        // That holds up the first change, and the others queue.
+        world.set_paused(3, true);
+        for (keyspace, copies) in [("load", 2), ("load", 3), ("other", 1)] {
+            run(world, 1, &format!("ALTER KEYSPACE {keyspace} {}", factor(copies))).await;
+            world.set_paused(3, keyspace == "load" && copies == 2);
+        }
+        world.set_paused(3, true);
+        let (asker, statement) = (world.clone(), format!("ALTER KEYSPACE other {}", factor(2)));
+        tokio::task::spawn_local(async move { asker.query(2, "ONE", &statement).await });
+        seconds(3).await;
+        run(world, 1, "DROP KEYSPACE other").await;
+        run(world, 1, &format!("CREATE KEYSPACE other {}", factor(3))).await;
+        world.set_paused(3, false);
+        settle(world).await;
+        let keyspaces =
+            "SELECT replication FROM system_schema.keyspaces WHERE keyspace_name IN ('load', 'other')";
+        let factors: Vec<_> = run(world, 3, keyspaces)
+            .await
+            .iter()
+            .map(|row| row["replication"]["datacenter1"].clone())
+            .collect();
+        assert_eq!(factors, ["3", "3"]);
+        audit(world, &mut load).await;
+    });
+}

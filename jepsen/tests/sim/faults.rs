@@ -130,3 +130,47 @@ fn random_changes_under_random_faults_keep_every_promise() {
         audit(world, &mut load).await;
     });
 }
+
+/// scylladb#23901.
+#[test]
+fn a_join_does_without_a_damaged_source_and_later_changes_go_on() {
+    under_seeds(2, async |world| {
+        let mut load = loaded(world, 3, &factor(3)).await;
+        world.api(2).flush("").await.unwrap();
+        world.damage(2, 0.1);
+        world.start(4, &[1]);
+        world.ready(4).await.unwrap();
+        let task = settle(world).await;
+        assert!(task["error"].as_str().unwrap().contains("127.0.0.2 has not freed its space"), "{task}");
+
+        // It cannot erase what it would gain, so it must not gain it, but it serves the rest.
+        ask(world, 1, "decommission", &[4], json!({})).await.unwrap();
+        seconds(5).await;
+        world.crash(2);
+        world.start(2, &[]);
+        let task = settle(world).await;
+        assert!(task["error"].as_str().unwrap().contains("127.0.0.2 cannot erase"), "{task}");
+        world.crash(2);
+        ask(world, 1, "remove", &[2], json!({})).await.unwrap();
+        assert_eq!(settle(world).await["state"], "done");
+        audit(world, &mut load).await;
+    });
+}
+
+#[test]
+fn a_copy_that_does_without_a_node_survives_a_new_table_that_needs_it() {
+    under_seeds(2, async |world| {
+        let mut load = loaded(world, 3, &factor(3)).await;
+        world.start(4, &[1]);
+        world.until(|| world.node(3)?.step().filter(|&step| step == "both rings")).await;
+        world.crash(3);
+        world.until(|| world.node(4)?.step().filter(|&step| step == "copy")).await;
+        world.partition(&[4], &[2]);
+        run(world, 1, &format!("CREATE KEYSPACE other {}", factor(1))).await;
+        run(world, 1, "CREATE TABLE other.rows (p int PRIMARY KEY)").await;
+        world.start(3, &[]);
+        world.heal();
+        assert_eq!(settle(world).await["state"], "done");
+        audit(world, &mut load).await;
+    });
+}

@@ -144,3 +144,65 @@ fn only_the_first_of_a_list_founds_a_cluster_and_only_when_it_has_heard_from_all
         assert_eq!(members(world, 2).await, [1, 2, 3]);
     });
 }
+
+#[test]
+fn a_node_of_an_old_cluster_does_not_stop_a_new_one() {
+    under_seeds(1, async |world| {
+        world.form(3).await;
+        world.crash(3);
+        [1, 2].into_iter().for_each(|node| world.wipe(node));
+        world.form(2).await;
+        world.start(3, &[]);
+        seconds(10).await;
+        assert_eq!((world.running(), members(world, 1).await), (vec![1, 2, 3], vec![1, 2]));
+    });
+}
+
+#[test]
+fn only_one_of_two_nodes_on_copies_of_a_directory_serves() {
+    under_seeds(2, async |world| {
+        world.form(3).await;
+        world.copy_disk(3, 4);
+        world.start(4, &[]);
+        assert!(matches!(*world.ready(4).await.unwrap_err(), NodeError::Twin(_)));
+        world.ended(4).await.unwrap_err();
+
+        // A node that cannot be reached may have moved.
+        world.partition(&[3], &[1, 2, 4]);
+        world.start(4, &[]);
+        world.ready(4).await.unwrap();
+        seconds(10).await;
+        world.heal();
+        assert!(matches!(*world.ended(3).await.unwrap_err(), NodeError::Twin(_)));
+        assert_eq!(members(world, 1).await, [1, 2, 4]);
+    });
+}
+
+#[test]
+fn a_node_that_waits_to_join_follows_a_forced_change_of_voters() {
+    under_seeds(1, async |world| {
+        world.form(2).await;
+        settle(world).await;
+        let is_first = world.api(1).cluster().await.unwrap()["nodes"][0]["voter"] == true;
+        let (voter, survivor) = if is_first { (1, 2) } else { (2, 1) };
+        world.crash(voter);
+        world.start(3, &[survivor]);
+        seconds(5).await;
+        ask(world, survivor, "remove", &[voter], json!({ "force": true })).await.unwrap();
+        world.ready(3).await.unwrap();
+    });
+}
+
+#[test]
+fn force_finishes_a_change_that_has_switched() {
+    under_seeds(3, async |world| {
+        let mut load = loaded(world, 1, "").await;
+        load.stop().await;
+        world.start(2, &[1]);
+        world.until(|| world.node(2)?.step().filter(|&step| step == "switch")).await;
+        world.crash(1);
+        ask(world, 2, "remove", &[1], json!({ "force": true, "accept_loss": true })).await.unwrap();
+        assert_eq!(settle(world).await["state"], "done");
+        load.audit(2, "QUORUM").await;
+    });
+}

@@ -39,6 +39,7 @@ impl Core {
             Control::Probe if own.cluster == ClusterId::NONE => {
                 return Answer::Alone(self.node.config.join.clone()).into();
             }
+            Control::Identify => return Answer::Identity(self.node.id).into(),
             Control::Probe => return Answer::Metadata(own).into(),
             Control::Decided(entry) if (own.cluster, own.epoch.next()) == position => {
                 self.adopt(Arc::new(own.after(entry))).await;
@@ -59,7 +60,7 @@ impl Core {
             }
             _ if self.position().1 < epoch => Reply::Failed("it could not catch up with the cluster".into()),
             _ if self.position().0 != cluster => Reply::Stale,
-            Control::Probe | Control::Decided(_) => Reply::Done,
+            Control::Probe | Control::Identify | Control::Decided(_) => Reply::Done,
             Control::Vote(request) => detached(vote(self.node.clone(), position, request)).await,
             Control::Accepted => {
                 let vote = self.node.ledger.vote.lock().await;

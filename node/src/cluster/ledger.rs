@@ -23,6 +23,7 @@ use crate::error::NodeError;
 use crate::front::ClientEvent;
 use crate::host::{Host, Priority};
 use crate::link::{Answer, Control, Peer, Reply};
+use crate::movement::Progress;
 use crate::node::Node;
 use crate::replica::Waiter;
 
@@ -67,6 +68,7 @@ pub(crate) fn recover(
     store: &Store,
     config: &Config,
     addresses: Addresses,
+    progress: &Progress,
 ) -> Result<(HostId, Ledger, View), NodeError> {
     let disk = &*host.disk();
     let (id, metadata, last) = match Stored::load(disk)? {
@@ -82,17 +84,17 @@ pub(crate) fn recover(
         check_place(config, &view, me)?;
     }
     store.set_tables(&storage_of(&metadata))?;
-    if last.is_some_and(|(_, erased)| !erased) {
-        for (tables, ranges) in view.foreign_ranges() {
-            for table in tables {
-                let mark = store.freeze(table);
-                while !store.is_flushed(table, mark) && store.flush_next()? == Flushed::Memtable {}
-                store.erase(table, &ranges)?;
-            }
-        }
-    }
-    if last != Some((addresses, true)) {
-        Stored { id, addresses, metadata: metadata.clone(), erased: true }.save(disk)?;
+    let erase = |(table, ranges): (_, Arc<[_]>)| {
+        let mark = store.freeze(table);
+        while !store.is_flushed(table, mark) && store.flush_next()? == Flushed::Memtable {}
+        store.erase(table, &ranges, || Some(1 << 20))
+    };
+    let gains = if last.is_some_and(|(_, erased)| !erased) { view.gains() } else { Vec::new() };
+    let failure = gains.into_iter().try_for_each(erase).err();
+    let erased = failure.is_none();
+    progress.sweeps.set_leftovers(failure.as_ref());
+    if last != Some((addresses, erased)) {
+        Stored { id, addresses, metadata: metadata.clone(), erased }.save(disk)?;
     }
     let ledger = Ledger {
         adopted: metadata.epoch.into(),
@@ -174,32 +176,37 @@ impl Core {
 }
 
 impl Node {
-    async fn take_up(&self, old: &Arc<View>, metadata: Arc<Metadata>) -> Result<(), Error> {
+    async fn take_up(self: &Arc<Self>, old: &Arc<View>, metadata: Arc<Metadata>) -> Result<(), Error> {
         let (id, before, shared) = (self.id, old.clone(), metadata.clone());
         let new = Arc::new(
             self.offload(Priority::Urgent, move |_| View::new(shared, id, &before.datacenter)).await,
         );
 
-        // What a node kept of a range that it once gave up may have been deleted since (scylladb#14823).
-        let begun = metadata
-            .change
-            .as_ref()
-            .filter(|change| Some(change.id) != old.metadata.change.as_ref().map(|old| old.id));
-        let must_erase =
-            begun.is_some_and(|change| old.me.is_none() || self.progress.swept() < Some(change.since));
-        let mut sweeping = None;
-        if must_erase {
-            sweeping = Some(self.progress.sweeping.lock().await);
+        let sweeps = &self.progress.sweeps;
+        let is_same_change =
+            metadata.change.as_ref().map(|new| new.id) == old.metadata.change.as_ref().map(|old| old.id);
+        let begun = metadata.change.as_ref().filter(|_| !is_same_change);
+        if begun.is_some_and(|change| old.me.is_none() || sweeps.done() < Some(change.since)) {
+            let _no_sweep = sweeps.hold().await;
+            // Stored first, since an earlier epoch may say that the node owns what it is about to erase.
             self.store_metadata(&metadata, false).await?;
             self.raise_fence(metadata.fence);
             self.finish_writes().await;
-            self.erase_foreign(&new, Priority::Urgent).await?;
-        }
-        self.store_metadata(&metadata, true).await?;
-        self.publish(new.clone());
-        drop(sweeping);
-        if metadata.fence > old.metadata.fence {
+            let erase = async {
+                self.erase(new.gains(), Priority::Urgent).await?;
+                self.store_metadata(&metadata, true).await
+            };
+            sweeps.set_leftovers(erase.await.err().as_ref());
+            self.publish(new.clone());
+        } else {
+            self.store_metadata(&metadata, !(is_same_change && sweeps.has_leftovers())).await?;
+            self.publish(new.clone());
             self.raise_fence(metadata.fence);
+            if !is_same_change {
+                sweeps.set_leftovers(None);
+            }
+        }
+        if metadata.fence > old.metadata.fence {
             self.finish_writes().await;
         }
         *self.ledger.adopted.lock() = metadata.epoch;

@@ -85,13 +85,16 @@ impl Core {
             node.enter(Phase::Ready);
         };
         let stay = async {
+            if let Err(twin) = self.check_for_twin().await {
+                return twin;
+            }
             tokio::join!(biased; serve, self.tell_addresses());
-            std::future::pending().await
+            node.until(|| self.other_address().map(NodeError::Twin)).await
         };
         let last = tokio::select! {
             biased;
             view = node.until(|| Some(node.view()).filter(|view| view.me.is_none())) => view.metadata.clone(),
-            never = stay => never,
+            twin = stay => return Err(twin),
         };
         match last
             .tasks
@@ -170,6 +173,9 @@ impl Core {
                 }
                 Err(error) => waiting.pause(format_args!("waiting to join: {error}")).await,
             }
+            // The voters that this node knows may have been replaced.
+            let listed = self.node.config.join.iter().filter(|&&address| address != self.node.addresses.link);
+            join_all(listed.map(|&address| self.fetch(Peer { address, id: None }))).await;
         }
     }
 
@@ -200,6 +206,23 @@ impl Core {
         let mut with_it = Metadata::clone(metadata);
         with_it.members.insert(id, member.clone());
         Ok(vec![Edit::PutMember(member), Edit::PutTask(Task::queued(&with_it, action))])
+    }
+
+    /// Where the cluster takes this node to be, if that is not here.
+    fn other_address(&self) -> Option<SocketAddr> {
+        let known = self.node.view().metadata.members.get(&self.node.id)?.addresses.link;
+        (known != self.node.addresses.link).then_some(known)
+    }
+
+    /// Two nodes that run on copies of one directory would each count as the same replica.
+    async fn check_for_twin(self: &Rc<Self>) -> Result<(), NodeError> {
+        let Some(address) = self.other_address() else { return Ok(()) };
+        let reply =
+            self.ask(Peer { address, id: None }, &Metadata::default(), Control::Identify, PROBE).await;
+        match reply.and_then(Reply::into_answer) {
+            Some(Answer::Identity(id)) if id == self.node.id => Err(NodeError::Twin(address)),
+            _ => Ok(()),
+        }
     }
 
     /// Records that the node has come back on another address or port.

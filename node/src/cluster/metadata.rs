@@ -129,8 +129,8 @@ impl Metadata {
             Edit::Schema(change) => {
                 self.schema.apply(change);
                 self.schema_version = entry;
-                if let (SchemaChange::DropKeyspace { name }, Some(running)) = (change, &mut self.change) {
-                    running.alteration.take_if(|alteration| alteration.keyspace == *name);
+                if let SchemaChange::DropKeyspace { name } = change {
+                    self.forget_alterations(name);
                 }
             }
             Edit::PutMember(member) => drop(self.members.insert(member.node.id, member.clone())),
@@ -156,6 +156,27 @@ impl Metadata {
             }
             Edit::End => (self.change, self.fence) = (None, self.epoch),
         }
+    }
+
+    /// They must not reach a later keyspace of the same name.
+    fn forget_alterations(&mut self, keyspace: &str) {
+        if let Some(running) = &mut self.change {
+            running.alteration.take_if(|alteration| alteration.keyspace == keyspace);
+        }
+        let pending = self
+            .tasks
+            .iter_mut()
+            .filter(|task| task.is_pending() && task.action.keyspace() == Some(keyspace));
+        pending.for_each(|task| task.state = State::Cancelled);
+    }
+
+    /// The schema as it will be once every ALTER KEYSPACE that was acknowledged has taken effect.
+    pub fn promised_schema(&self) -> Schema {
+        let mut schema = self.schema.clone();
+        let pending =
+            self.tasks.iter().filter(|task| task.is_pending()).filter_map(|task| task.action.alteration());
+        pending.for_each(|alteration| schema.apply(&alteration.clone().into()));
+        schema
     }
 
     /// As operators are shown it.

@@ -18,4 +18,4 @@ pub(crate) use gossip::Gossip;
 pub(crate) use ledger::{Ledger, last_addresses, recover};
 pub(crate) use membership::take_part;
 pub(crate) use metadata::{ClusterId, Edit, Entry, Epoch, Member, Metadata};
-pub(crate) use view::{Layout, TableRoute, View};
+pub(crate) use view::{Layout, Spread, TableRoute, View};

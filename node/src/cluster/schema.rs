@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gyre_query::{Schema, SchemaChange, SchemaStatement};
+use gyre_query::{SchemaChange, SchemaStatement};
 use gyre_ring::change::{Change, Move};
 use gyre_ring::{Consistency, HostId, Placement, Shortfall};
 use tokio::time::{sleep, timeout};
@@ -35,7 +35,7 @@ impl Core {
     ) -> Result<SchemaOutcome, RequestError> {
         let random = self.node.host.random();
         let decide = |view: &Arc<View>| {
-            let schema = &view.metadata.schema;
+            let schema = &view.metadata.promised_schema();
             let datacenters: Vec<_> = view.ring().datacenters().iter().map(String::as_str).collect();
             let Some(mut change) = statement.evaluate(schema, &datacenters, random)? else {
                 return Ok((Vec::new(), (None, Sequel::Nothing)));
@@ -67,7 +67,7 @@ impl Core {
                 Some(State::Queued | State::Running) => None,
                 Some(State::Failed(reason)) => Some(Err(Refusal::Failed(reason.clone()))),
                 Some(State::Cancelled) => Some(Err(Refusal::Failed("it was cancelled".into()))),
-                Some(State::Cleaning | State::Done) | None => Some(Ok(None)),
+                Some(State::Cleaning | State::Done(_)) | None => Some(Ok(None)),
             }
         });
         timeout(PATIENCE, outcome).await.unwrap_or_else(|_| {
@@ -136,8 +136,10 @@ fn alteration_that_moves(view: &View, change: &SchemaChange) -> Option<Alteratio
     let SchemaChange::PutKeyspace { name, replication, automatic: false, durable_writes } = change else {
         return None;
     };
-    let schema: &Schema = &view.metadata.schema;
-    let old = schema.keyspace(name).filter(|old| old.automatic || old.replication != *replication)?;
+    let is_pending =
+        view.metadata.tasks.iter().any(|task| task.is_pending() && task.action.keyspace() == Some(name));
+    let old = view.metadata.schema.keyspace(name);
+    let old = old.filter(|old| is_pending || old.automatic || old.replication != *replication)?;
     let is_busy = view.metadata.tasks.iter().any(|task| !task.has_ended());
     let placed = |replication| Placement::new(view.ring(), replication);
     let moves =

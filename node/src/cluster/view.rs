@@ -7,7 +7,7 @@ use gyre_query::Schema;
 use gyre_query::system::{ClusterView, NodeView};
 use gyre_ring::change::{Move, moves};
 use gyre_ring::{HostId, NodeIndex, Placement, Replication, Ring, Token};
-use gyre_storage::{TableId, TokenRange};
+use gyre_storage::TableId;
 
 use super::{Member, Metadata};
 use crate::clock::Turn;
@@ -139,13 +139,6 @@ impl View {
             let tables = self.tables.values().filter(|route| Arc::ptr_eq(&route.spread, spread));
             (&**spread, tables.map(|route| route.storage).collect())
         })
-    }
-
-    /// What this node does not hold of each table, in the old ring if there are two.
-    pub fn foreign_ranges(&self) -> Vec<(Vec<TableId>, Vec<TokenRange>)> {
-        let Some(me) = self.me else { return Vec::new() };
-        let foreign = |spread: &Spread| Placement::ranges_without(&[&spread.old().placement], me);
-        self.spreads().map(|(spread, tables)| (tables, foreign(spread))).collect()
     }
 
     pub fn id_of(&self, node: NodeIndex) -> HostId {

@@ -8,6 +8,7 @@ mod os;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use gyre_storage::Disk;
@@ -26,6 +27,9 @@ pub trait Host: Send + Sync {
 
     /// Runs work that may block, away from the caller's core.
     fn offload(&self, priority: Priority, work: Box<dyn FnOnce() + Send>);
+
+    /// Blocks a helper thread for a while.
+    fn rest(&self, time: Duration);
 
     /// Connects to another node's link port.
     fn connect(&self, to: SocketAddr) -> LocalBoxFuture<'static, io::Result<Stream>>;

@@ -78,6 +78,10 @@ impl Host for OsHost {
         };
     }
 
+    fn rest(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+
     fn connect(&self, to: SocketAddr) -> LocalBoxFuture<'static, io::Result<Stream>> {
         Box::pin(async move { TcpStream::connect(to).await?.try_into() })
     }

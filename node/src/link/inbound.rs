@@ -103,7 +103,10 @@ fn greet(core: &Core, hello: &Hello) -> bool {
             true
         }
         // Drivers of that cluster would take this node's lack of data for an answer (CASSANDRA-10134).
-        Some(member) if foreign && member != core.node.id => {
+        // A node that has ever had peers is no wiped member, and the caller is the one that is out of date.
+        Some(member)
+            if foreign && member != core.node.id && metadata.members.len() + metadata.removed.len() == 1 =>
+        {
             core.node.end(Err(NodeError::Usurper { member, witness: hello.address }));
             false
         }

@@ -101,6 +101,7 @@ pub(crate) enum Reply {
 pub(crate) enum Control {
     /// Asked by a node that has no cluster.
     Probe,
+    Identify,
     /// The metadata, if it is newer than the sender's.
     Fetch,
     /// About the epoch after the sender's.
@@ -120,6 +121,7 @@ pub(crate) enum Control {
 pub(crate) enum Answer {
     /// The node has no cluster either, and was given this `--join` list.
     Alone(Vec<SocketAddr>),
+    Identity(HostId),
     Metadata(Arc<Metadata>),
     Vote(paxos::Reply<Entry>),
     Accepted(Option<paxos::Proposal<Entry>>),

@@ -45,6 +45,12 @@ pub(crate) struct Alteration {
     pub durable_writes: bool,
 }
 
+impl From<Alteration> for SchemaChange {
+    fn from(Alteration { keyspace, replication, durable_writes }: Alteration) -> Self {
+        Self::PutKeyspace { name: keyspace, replication, automatic: false, durable_writes }
+    }
+}
+
 /// What a keyspace that names no replication has in a ring of these nodes.
 pub(crate) fn automatic_replication(nodes: &[Node]) -> Replication {
     let mut holders = BTreeMap::new();
@@ -74,9 +80,7 @@ impl Change {
     pub fn schema_changes(&self, metadata: &Metadata) -> Vec<SchemaChange> {
         let automatic = automatic_replication(&self.new_nodes(metadata));
         let change = |keyspace: &std::sync::Arc<Keyspace>| match self.alteration.clone() {
-            Some(Alteration { keyspace: name, replication, durable_writes }) if name == keyspace.name => {
-                Some(SchemaChange::PutKeyspace { name, replication, automatic: false, durable_writes })
-            }
+            Some(alteration) if alteration.keyspace == keyspace.name => Some(alteration.into()),
             _ if keyspace.automatic && keyspace.replication != automatic => {
                 Some(keyspace.set_replication(automatic.clone()))
             }

@@ -48,8 +48,8 @@ impl Core {
             Ok((vec![Edit::PutTask(task.clone())], task.id))
         });
         match (queued.await, action) {
-            (Err(RequestError::NoMajority(_)), Action::Remove { nodes, forced: true, .. }) => {
-                self.secede(nodes, action).await
+            (Err(RequestError::NoMajority(_)), Action::Remove { nodes, accept_loss, forced: true }) => {
+                self.secede(nodes, *accept_loss).await
             }
             (Err(RequestError::NoMajority(_)), Action::Remove { .. }) => Err(Refusal::NeedsForce.into()),
             (queued, _) => queued,
@@ -76,7 +76,7 @@ impl Core {
 
     /// Goes on without the `lost` voters under a new cluster id, from the newest epoch that any survivor
     /// has stored or accepted.
-    async fn secede(self: &Rc<Self>, lost: &[HostId], action: &Action) -> Result<u64, RequestError> {
+    async fn secede(self: &Rc<Self>, lost: &[HostId], accept_loss: bool) -> Result<u64, RequestError> {
         let survivors = |metadata: &Metadata| -> Vec<_> {
             metadata.members.values().filter(|member| !lost.contains(&member.node.id)).cloned().collect()
         };
@@ -96,15 +96,24 @@ impl Core {
         let mut base =
             newest.map_or_else(|| Metadata::clone(&stored), |proposal| stored.after(&proposal.value));
 
+        if let Some(change) = &base.change {
+            let edits = match change.step {
+                Step::Switch => change.finish(&base, |id| !lost.contains(&id)),
+                _ => Change::roll_back(&base, |_| State::Queued),
+            };
+            base = base.after(&Entry { id: self.node.host.random(), edits });
+        }
         base.epoch = Epoch((base.epoch.0 / LEAP + 1) * LEAP - 1);
         base.former.insert(0, std::mem::replace(&mut base.cluster, ClusterId::new(self.node.host.random())));
         base.voters.retain(|voter| !lost.contains(voter));
-        let task = Task::queued(&base, action.clone());
-        let mut edits =
-            vec![Edit::Voters(base.best_voters(|id| !lost.contains(&id))), Edit::PutTask(task.clone())];
-        if base.change.as_ref().is_some_and(|change| change.step != Step::Switch) {
-            edits.extend(Change::roll_back(&base, |_| State::Queued));
+        let voters = base.best_voters(|id| !lost.contains(&id));
+        if voters.is_empty() {
+            return Err(Refusal::NoHolder.into());
         }
+        // The change that was just finished may have dropped some of them.
+        let nodes: Vec<_> = lost.iter().copied().filter(|id| base.members.contains_key(id)).collect();
+        let task = Task::queued(&base, Action::Remove { nodes, accept_loss, forced: true });
+        let edits = vec![Edit::Voters(voters), Edit::PutTask(task.clone())];
         let forced = Arc::new(base.after(&Entry { id: self.node.host.random(), edits }));
         self.adopt(forced.clone()).await;
         self.reports(&forced).await;

@@ -84,10 +84,11 @@ impl Core {
         let Some(mut export) = self.exports.with(to, id, |stream| stream.export.take()).flatten() else {
             return Reply::Failed("the stream is gone".into());
         };
+        let node = self.node.clone();
         let (export, chunk) = self
             .node
             .offload(Priority::Background, move |_| {
-                let chunk = export.next_chunk();
+                let chunk = export.next_chunk(node.next_step());
                 (export, chunk)
             })
             .await;

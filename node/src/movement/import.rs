@@ -71,7 +71,7 @@ impl Core {
 
     async fn copy(self: &Rc<Self>, view: &View, absent: &[HostId]) {
         // A table that was created since the steward looked has all its writes in both rings already,
-        // but may make the rules object. The steward then objects too, and rolls the change back.
+        // but may make the rules object. The steward then orders another copy, or rolls back.
         let Ok(shipments) = view.shipments(absent) else { return };
         let mut needs: BTreeMap<HostId, BTreeMap<TableId, Vec<Stretch>>> = BTreeMap::new();
         for shipment in shipments.iter().filter(|shipment| Some(shipment.transfer.to) == view.me) {
@@ -120,10 +120,7 @@ impl Feed<'_> {
                 true => self.fetch_part(stretches).await,
                 false => Ok(stretches.len()),
             };
-            let obstacle = fetched.as_ref().err().map(|setback| {
-                format!("cannot copy from {}: {setback}", node.view().metadata.name_of(self.source))
-            });
-            node.progress.copy.lock().obstacle = obstacle;
+            self.note(fetched.as_ref().err());
             match fetched {
                 Ok(count) => {
                     stretches = &stretches[count..];
@@ -132,6 +129,16 @@ impl Feed<'_> {
                 Err(_) => sleep(AFTER_FAILURE).await,
             }
         }
+    }
+
+    fn note(&self, setback: Option<&Setback>) {
+        let name = self.core.node.view().metadata.name_of(self.source);
+        let copy = &mut *self.core.node.progress.copy.lock();
+        copy.obstacles.remove(&self.source);
+        copy.obstacles
+            .extend(setback.map(|setback| (self.source, format!("cannot copy from {name}: {setback}"))));
+        copy.failing.remove(&self.source);
+        copy.failing.extend(matches!(setback, Some(Setback::There(_))).then_some(self.source));
     }
 
     /// Makes some of the first stretches durable here, and tells how many.
@@ -169,7 +176,7 @@ impl Feed<'_> {
             let (owner, table, keys, change) = (node.clone(), self.table, self.keys(part), self.change);
             let install = async move {
                 // Once the change is over, a sweep may have passed already, and would not see these files.
-                let _no_sweep = owner.progress.sweeping.lock().await;
+                let _no_sweep = owner.progress.sweeps.hold().await;
                 if owner.view().metadata.change.as_ref().is_none_or(|running| running.id != change) {
                     return Err(Setback::Stale);
                 }

@@ -10,10 +10,12 @@ mod command;
 mod export;
 mod forecast;
 mod import;
+mod pace;
 mod planner;
 mod progress;
 mod refusal;
 mod steward;
+mod sweep;
 mod task;
 
 pub(crate) use change::{Alteration, Change, Step, automatic_replication};

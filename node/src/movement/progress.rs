@@ -1,31 +1,29 @@
-//! How far one node has got with a change, and the sweep that frees what it no longer owns.
+//! How far one node has got with a change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
 use futures_util::StreamExt;
 use gyre_ring::HostId;
-use gyre_storage::{Error, TableId, TokenRange};
+use gyre_storage::TableId;
 use parking_lot::Mutex;
 
-use crate::cluster::{Epoch, Metadata, View};
+use super::pace::Pace;
+use super::sweep::Sweeps;
+use crate::cluster::{Epoch, Metadata};
 use crate::core::Core;
-use crate::host::Priority;
 use crate::link::{Answer, Control, Reply};
 use crate::node::Node;
 
 const REPORT: Duration = Duration::from_secs(1);
-const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Progress {
     pub(super) copy: Mutex<Copying>,
-    swept: Mutex<Option<Epoch>>,
-    /// Held while the node erases, so that it does not gain a range in the middle of that.
-    pub sweeping: tokio::sync::Mutex<()>,
+    pub sweeps: Sweeps,
+    pub pace: Pace,
 }
 
 /// A node's part in the copy that one epoch has ordered.
@@ -36,27 +34,27 @@ pub(crate) struct Copying {
     pub wanted: u64,
     pub copied: u64,
     pub bytes: u64,
-    /// Why the last try failed, if it did.
-    pub obstacle: Option<String>,
+    /// Why the last try with a source failed, for each with which it did.
+    pub obstacles: BTreeMap<HostId, String>,
+    /// Those of them that are up, and at fault.
+    pub failing: BTreeSet<HostId>,
 }
 
 #[derive(Debug, Encode, Decode)]
 pub(crate) struct Report {
     pub adopted: Epoch,
+    /// False if it has failed to erase the ranges that it is to gain.
+    pub is_fit_to_gain: bool,
     pub copy: Copying,
     /// It holds nothing but what it owned under this fence.
     pub swept: Option<Epoch>,
+    /// Why it could not erase what it does not own.
+    pub sweep_failure: Option<String>,
     /// The size of each table's files.
     pub bytes: BTreeMap<TableId, u64>,
 }
 
 pub(crate) type Reports = BTreeMap<HostId, Report>;
-
-impl Progress {
-    pub fn swept(&self) -> Option<Epoch> {
-        *self.swept.lock()
-    }
-}
 
 impl Core {
     /// From the members that are up and answer in time.
@@ -75,62 +73,14 @@ impl Core {
 
 impl Node {
     pub(crate) fn report(&self) -> Report {
+        let sweeps = &self.progress.sweeps;
         Report {
             adopted: self.ledger.adopted(),
+            is_fit_to_gain: !sweeps.has_leftovers(),
             copy: self.progress.copy.lock().clone(),
-            swept: self.progress.swept(),
+            swept: sweeps.done(),
+            sweep_failure: sweeps.failure(),
             bytes: self.store.usage().into_iter().map(|(table, usage)| (table, usage.bytes)).collect(),
         }
-    }
-
-    pub(crate) async fn sweep_when_due(&self) -> ! {
-        let due = || {
-            let view = self.view();
-            let Metadata { fence, ref change, .. } = *view.metadata;
-            let is_at_rest = change.is_none() && self.ledger.adopted() >= fence && view.me.is_some();
-            (is_at_rest && self.progress.swept() < Some(fence)).then_some(view)
-        };
-        loop {
-            self.until(due).await;
-            let alone = self.progress.sweeping.lock().await;
-            let Some(view) = due() else { continue };
-            let swept = self.erase_foreign(&view, Priority::Background).await;
-            if swept.is_ok() {
-                let host = self.host.clone();
-                self.offload(Priority::Background, move |_| host.notes().clear()).await;
-                *self.progress.swept.lock() = Some(view.metadata.fence);
-            }
-            drop(alone);
-            if let Err(error) = swept {
-                self.upkeep.complain(&error);
-                tokio::time::sleep(AFTER_FAILURE).await;
-            }
-        }
-    }
-
-    /// Erases all that the node does not own in the old ring. No write for that can be under way.
-    pub(crate) async fn erase_foreign(&self, view: &View, priority: Priority) -> Result<(), Error> {
-        for (tables, ranges) in view.foreign_ranges().into_iter().filter(|(_, ranges)| !ranges.is_empty()) {
-            let ranges: Arc<[_]> = ranges.into();
-            for table in tables {
-                match self.erase(table, ranges.clone(), priority).await {
-                    Ok(()) | Err(Error::NoTable(_)) => {}
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn erase(
-        &self,
-        table: TableId,
-        ranges: Arc<[TokenRange]>,
-        priority: Priority,
-    ) -> Result<(), Error> {
-        if self.store.holds_in_memory(table, &ranges)? {
-            self.flush(table).await?;
-        }
-        self.offload(priority, move |store| store.erase(table, &ranges)).await
     }
 }

@@ -21,7 +21,7 @@ use crate::host::Priority;
 /// It looks again this soon at first, and ever more rarely up to the second value.
 const POLL: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(100)];
 const STAND_IN: Duration = Duration::from_secs(10);
-/// A source that is down for so long is done without. That takes more copying, so a restart is waited for.
+/// A source that is down or failing for so long is done without. That takes more copying, so a restart is waited for.
 const ABSENT: Duration = Duration::from_secs(10);
 /// A change that cannot go on for so long is given up.
 const GIVE_UP: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ struct Steward<'a> {
     down: Spells<HostId>,
     /// Queued tasks that are refused for now.
     held: Spells<u64>,
-    /// The change, while it cannot go on.
+    /// The step, while it cannot go on.
     stuck: Spells<Epoch>,
     /// The epoch and the down nodes for which no queued task could be planned, and why not.
     refused: Option<((Epoch, Vec<HostId>), Refusals)>,
@@ -59,8 +59,9 @@ impl Core {
         let node = &self.node;
         let has_work = || {
             let view = node.view();
-            let Metadata { tasks, voters, .. } = &*view.metadata;
-            let is_due = tasks.iter().any(|task| !task.has_ended())
+            let Metadata { tasks, voters, change, .. } = &*view.metadata;
+            let is_due = change.is_some()
+                || tasks.iter().any(|task| !task.has_ended())
                 || view.metadata.best_voters(|id| node.is_up(id)) != *voters;
             (is_due && view.me.is_some()).then_some(view)
         };
@@ -96,10 +97,14 @@ impl Steward<'_> {
         let metadata = &view.metadata;
         let edits = match &metadata.change {
             Some(change) => self.advance(view, change, &self.core.reports(metadata).await),
-            None if metadata.tasks.iter().any(|task| task.state == State::Cleaning) => {
-                self.conclude(metadata).await
-            }
-            None => self.begin(metadata).await,
+            None => match self.unswept(metadata).await {
+                None => Vec::new(),
+                Some(failures) if metadata.tasks.iter().any(|task| task.state == State::Cleaning) => {
+                    let cleaning = metadata.tasks.iter().filter(|task| task.state == State::Cleaning);
+                    cleaning.map(|task| task.becomes(State::Done(failures.first().cloned()))).collect()
+                }
+                Some(_) => self.begin(metadata).await,
+            },
         };
         if edits.is_empty() {
             return;
@@ -112,16 +117,20 @@ impl Steward<'_> {
         }
     }
 
-    /// Ends tasks once the nodes that are up have freed their space. The others do so when they are back.
-    async fn conclude(&self, metadata: &Metadata) -> Vec<Edit> {
-        let reports = self.core.reports(metadata).await;
-        let has_swept =
-            |id: &HostId| reports.get(id).is_some_and(|report| report.swept >= Some(metadata.fence));
-        if !metadata.members.keys().all(|id| has_swept(id) || !self.core.node.is_up(*id)) {
-            return Vec::new();
+    /// Why nodes have failed to free their space, or `None` while any is still at it. Those that are
+    /// down do so when they are back.
+    async fn unswept(&self, metadata: &Metadata) -> Option<Vec<String>> {
+        let (reports, mut failures) = (self.core.reports(metadata).await, Vec::new());
+        for member in metadata.joined().filter(|member| self.core.node.is_up(member.node.id)) {
+            // One that cannot even store the epoch is not waited for, or nothing could ever remove it.
+            let report = reports.get(&member.node.id).filter(|report| report.swept < Some(metadata.fence));
+            if let Some(report) = report {
+                let cause = report.sweep_failure.as_ref()?;
+                failures
+                    .push(format!("{} has not freed its space, and goes on trying: {cause}", member.name()));
+            }
         }
-        let cleaning = metadata.tasks.iter().filter(|task| task.state == State::Cleaning);
-        cleaning.map(|task| task.becomes(State::Done)).collect()
+        Some(failures)
     }
 
     /// Starts the first queued task that can be done, or fails those that cannot.
@@ -167,38 +176,59 @@ impl Steward<'_> {
             return if waits.is_ok() { change.finish(metadata, |id| node.is_up(id)) } else { Vec::new() };
         }
 
-        let (adopted, gone) = (adopters(change.id), self.down.longer_than(ABSENT, down.iter().copied()));
+        let copies = reports.values().map(|report| &report.copy).filter(|copy| copy.step == metadata.fence);
+        let failing = copies.clone().flat_map(|copy| &copy.failing);
+        let gone = self.down.longer_than(ABSENT, down.iter().chain(failing).copied());
+        let unfit = reports.iter().find(|(_, report)| !report.is_fit_to_gain);
+        let adopted = adopters(change.id);
         let may_copy = |absent: &[HostId]| {
-            view.each_move(absent, |rules, range, _| rules.may_copy(range, &adopted).then_some(()).ok_or(()))
-                .is_ok()
+            let ready = view
+                .each_move(absent, |rules, range, _| rules.may_copy(range, &adopted).then_some(()).ok_or(()));
+            ready.is_ok() && unfit.is_none()
         };
-        let mut obstacle = view.shipments(&down).err().map(|refusal| refusal.to_string());
-        let next = match &change.step {
+        let objection = |absent| view.shipments(absent).err().map(|refusal| refusal.to_string());
+        let (next, obstacle) = match &change.step {
             Step::Copy { absent } => {
                 let waiting = waited_for(view, absent, reports);
-                let failing = reports.values().filter(|report| report.copy.step == metadata.fence);
-                let failure = failing.filter_map(|report| report.copy.obstacle.clone()).next();
-                // A source that is down is about to be done without, which is no reason to give up.
-                obstacle = obstacle.or(failure.filter(|_| down.iter().all(|id| gone.contains(id))));
-                let is_hindered = gone.iter().any(|id| waiting.contains(id) && !absent.contains(id));
-                match waiting.is_empty() {
+                let is_hindered = objection(absent).is_some()
+                    || gone.iter().any(|id| waiting.contains(id) && !absent.contains(id));
+                let next = match waiting.is_empty() {
                     true => Some(Step::Switch),
-                    false => (is_hindered && may_copy(&gone)).then_some(Step::Copy { absent: gone }),
-                }
+                    false => (is_hindered && may_copy(&gone)).then(|| Step::Copy { absent: gone.clone() }),
+                };
+                let failure = copies.clone().find_map(|copy| copy.obstacles.values().next().cloned());
+                (next, objection(absent).or(failure))
             }
-            _ => may_copy(&gone).then_some(Step::Copy { absent: gone }),
+            _ => {
+                let laggards = view.ring().indices().iter().filter(|node| !adopted.contains(node));
+                let laggards: Vec<_> = laggards.map(|&node| view.id_of(node)).collect();
+                let obstacle = match unfit {
+                    Some((&id, report)) => {
+                        let cause = report.sweep_failure.as_deref().unwrap_or_default();
+                        format!(
+                            "{} cannot erase the ranges that it is to gain: {cause}",
+                            metadata.name_of(id)
+                        )
+                    }
+                    None => format!(
+                        "{} did not take up the change; see the log there",
+                        metadata.names_of(&laggards)
+                    ),
+                };
+                (may_copy(&gone).then(|| Step::Copy { absent: gone.clone() }), Some(obstacle))
+            }
         };
+        let obstacle = objection(&down).or(obstacle);
         // A node that joins with nothing to copy must still be there, or drivers would be told of a dead one.
         let lost = change.nodes.keys().find(|id| !metadata.members[id].joined && down.contains(id));
         let obstacle = lost.map(|&id| Refusal::ReceiverDown(metadata.name_of(id)).to_string()).or(obstacle);
         if let Some(step) = next.filter(|_| lost.is_none()) {
-            let copies = reports.values().filter(|report| report.copy.step == metadata.fence);
-            let bytes: u64 = copies.map(|report| report.copy.bytes).sum();
+            let bytes: u64 = copies.map(|copy| copy.bytes).sum();
             let counted = running(metadata)
                 .map(|task| Edit::PutTask(Task { bytes: task.bytes + bytes, ..task.clone() }));
             return counted.chain([Edit::Step(step)]).collect();
         }
-        if self.stuck.longer_than(GIVE_UP, obstacle.as_ref().map(|_| change.id)).is_empty() {
+        if self.stuck.longer_than(GIVE_UP, obstacle.as_ref().map(|_| metadata.fence)).is_empty() {
             return Vec::new();
         }
         // Nodes that joined together with one that is lost get another try.
@@ -236,7 +266,13 @@ fn waited_for(view: &View, absent: &[HostId], reports: &Reports) -> Vec<HostId> 
 fn start_next(metadata: &Metadata, down: &[HostId]) -> Result<Vec<Edit>, Refusals> {
     let queued: Vec<&Task> = metadata.tasks.iter().filter(|task| task.state == State::Queued).collect();
     let mut refusals = Vec::new();
-    for &task in &queued {
+    for (place, &task) in queued.iter().enumerate() {
+        // The last ALTER of a keyspace must be the last to take effect.
+        if task.action.keyspace().is_some()
+            && queued[..place].iter().any(|earlier| earlier.action.keyspace() == task.action.keyspace())
+        {
+            continue;
+        }
         let goes_with = |other: &&Task| match (&task.action, &other.action) {
             (Action::Join(_), Action::Join(node)) => !down.contains(node),
             (Action::Decommission(_), Action::Decommission(_)) => true,

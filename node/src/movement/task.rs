@@ -46,7 +46,8 @@ pub(crate) enum State {
     Running,
     /// The new ring is in effect, and former owners are freeing their space.
     Cleaning,
-    Done,
+    /// With a warning, if a node could not free its space.
+    Done(Option<String>),
     Cancelled,
     Failed(String),
 }
@@ -68,6 +69,14 @@ impl Action {
 
     pub fn joiner(&self) -> Option<HostId> {
         if let Self::Join(node) | Self::Replace { node, .. } = self { Some(*node) } else { None }
+    }
+
+    pub fn alteration(&self) -> Option<&Alteration> {
+        if let Self::Replicate(alteration) = self { Some(alteration) } else { None }
+    }
+
+    pub fn keyspace(&self) -> Option<&str> {
+        self.alteration().map(|alteration| &*alteration.keyspace)
     }
 
     pub fn leavers(&self) -> &[HostId] {
@@ -102,6 +111,11 @@ impl Task {
         };
         let description = format!("{}{details}", action.name());
         Self { id: metadata.epoch.next().0, action, description, state: State::Queued, bytes: 0 }
+    }
+
+    /// Whether it has yet to take effect.
+    pub fn is_pending(&self) -> bool {
+        matches!(self.state, State::Queued | State::Running)
     }
 
     pub fn has_ended(&self) -> bool {

@@ -62,11 +62,13 @@ impl Core {
         mutation: MutationRef,
         waiter: Waiter,
     ) {
-        if self.node.admits(planned) && self.node.store.has_table(table) {
-            self.commits.batch.borrow_mut().push(table, mutation);
-            self.commits.wait(waiter);
-        } else {
-            self.release(waiter, Reply::Stale);
+        match self.refusal(planned, table, mutation.key().token) {
+            Some(refusal) => self.release(waiter, refusal),
+            None if !self.node.store.has_table(table) => self.release(waiter, Reply::Stale),
+            None => {
+                self.commits.batch.borrow_mut().push(table, mutation);
+                self.commits.wait(waiter);
+            }
         }
     }
 

@@ -8,7 +8,8 @@ mod upkeep;
 use std::rc::Rc;
 
 pub(crate) use commit::{Commits, Waiter};
-use gyre_storage::{Error, Page, Read, Wait};
+use gyre_ring::Token;
+use gyre_storage::{Error, Page, Read, Scope, Store, TableId, Wait};
 pub(crate) use upkeep::Upkeep;
 
 use crate::cluster::Epoch;
@@ -22,7 +23,7 @@ impl Core {
     pub(crate) async fn read_locally(&self, planned: Epoch, read: &Read) -> Reply {
         match self.node.store.read(read, Wait::Never) {
             Err(Error::WouldBlock) => Box::pin(self.read_from_disk(planned, read.clone())).await,
-            result => self.vouch(planned, result),
+            result => self.vouch(planned, read, result),
         }
     }
 
@@ -44,23 +45,42 @@ impl Core {
             Err(Error::WouldBlock) => self.spawn(async move |core| {
                 caller.reply(&core, brief(core.read_from_disk(planned, read).await));
             }),
-            result => caller.reply(self, brief(self.vouch(planned, result))),
+            result => caller.reply(self, brief(self.vouch(planned, &read, result))),
         }
     }
 
     async fn read_from_disk(&self, planned: Epoch, read: Read) -> Reply {
-        let result = self.node.offload(Priority::Urgent, move |store| store.read(&read, Wait::ForDisk)).await;
-        self.vouch(planned, result)
+        let mut lease = self.memory.nothing();
+        if let Err(error) = lease.reserve(self.node.budget.storage.page).await {
+            return Reply::Failed(error.to_string());
+        }
+        let work = move |store: &Store| (store.read(&read, Wait::ForDisk), read);
+        let (result, read) = self.node.offload(Priority::Urgent, work).await;
+        self.vouch(planned, &read, result)
     }
 
     /// The fence is checked after the read, since the range may have been given up and erased during it.
     #[inline]
-    fn vouch(&self, planned: Epoch, result: Result<Page, Error>) -> Reply {
-        match result {
-            _ if !self.node.admits(planned) => Reply::Stale,
+    fn vouch(&self, planned: Epoch, read: &Read, result: Result<Page, Error>) -> Reply {
+        let token = match &read.scope {
+            Scope::Partition(key) => key.token,
+            Scope::Range { from, .. } => from.key.token,
+        };
+        self.refusal(planned, read.table, token).unwrap_or_else(|| match result {
             Ok(page) => Reply::Page(page),
             Err(Error::NoTable(_)) => Reply::Stale,
             Err(error) => self.node.failure(&error),
+        })
+    }
+
+    #[inline]
+    fn refusal(&self, planned: Epoch, table: TableId, token: Token) -> Option<Reply> {
+        self.node.progress.pace.note_request();
+        if !self.node.admits(planned) {
+            return Some(Reply::Stale);
         }
+        self.node
+            .has_leftovers_at(table, token)
+            .then(|| Reply::Failed("a replica could not take over its range".into()))
     }
 }

@@ -10,7 +10,7 @@ use crate::model::{Piece, Position, Timestamp};
 use crate::record;
 
 /// Syncing as it goes keeps a burst of write-back from delaying the commit log.
-const SYNC_BYTES: u64 = 32 << 20;
+const SYNC_BYTES: u64 = 1 << 20;
 
 pub(super) struct Image {
     pub catalog: Catalog,

@@ -36,7 +36,7 @@ fn fill(store: &Store, dice: &mut Rng, steps: std::ops::Range<i64>) -> Vec<Write
 /// Returns the mark, and how many bytes were sent.
 fn copy(from: &Store, to: &Store, ranges: &[TokenRange], since: Mark) -> Result<(Mark, usize), Error> {
     let (mut export, mut import, mut bytes) = (from.export(TABLE, ranges, since)?, Import::new(to), 0);
-    while let Some(chunk) = export.next_chunk()? {
+    while let Some(chunk) = export.next_chunk(700)? {
         bytes += chunk.bytes.len();
         import.add(to, &chunk)?;
     }
@@ -66,7 +66,7 @@ fn a_copy_has_just_the_ranges_and_the_source_just_the_rest_once_it_has_erased_th
         assert_eq!(copy(&source, &target, &ranges, mark).unwrap(), (mark, 0), "nothing is new");
         writes.extend(fill(&source, dice, 100..130));
         copy(&source, &target, &ranges, mark).unwrap();
-        source.erase(TABLE, &ranges).unwrap();
+        source.erase(TABLE, &ranges, || Some(300)).unwrap();
 
         let [source, target] = disks.each_ref().map(|disk| open(&disk.cut_power(), sizes).unwrap());
         for _ in 0..2 {
@@ -76,7 +76,7 @@ fn a_copy_has_just_the_ranges_and_the_source_just_the_rest_once_it_has_erased_th
                 .iter()
                 .for_each(|store| store.compact_fully(TABLE, &Purge::default()).unwrap());
         }
-        target.erase(TABLE, &ranges).unwrap();
+        target.erase(TABLE, &ranges, || Some(300)).unwrap();
         assert_eq!(usage(&target), Usage::default());
     }
 }

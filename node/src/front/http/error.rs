@@ -57,6 +57,6 @@ impl IntoResponse for ApiError {
         let Self { status, code, message, may_have_applied } = self;
         let body =
             json!({ "error": { "code": code, "message": message, "may_have_applied": may_have_applied } });
-        (status, super::json_bytes(body.to_string().into_bytes())).into_response()
+        (status, super::json_bytes(format!("{body}\n").into())).into_response()
     }
 }

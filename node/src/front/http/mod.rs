@@ -6,7 +6,8 @@ mod query;
 mod tasks;
 mod upkeep;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,13 +22,14 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
+use axum::serve::Listener;
 pub use error::ApiError;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OwnedSemaphorePermit;
+use tokio_io_timeout::TimeoutWriter;
 
 use crate::core::Core;
 use crate::error::RequestError;
@@ -129,7 +131,27 @@ pub(crate) async fn serve(node: Arc<Node>, listener: TcpListener) {
         })
         .layer(from_fn_with_state(api.clone(), refuse_web_pages))
         .with_state(api);
-    let _ = axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router).await;
+    let _ = axum::serve(Impatient(listener), router).await;
+}
+
+/// Closes a connection whose client takes none of its response, which would hold on to memory.
+struct Impatient(TcpListener);
+
+impl Listener for Impatient {
+    type Io = Pin<Box<TimeoutWriter<TcpStream>>>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        let (socket, address) = Listener::accept(&mut self.0).await;
+        let _ = socket.set_nodelay(true);
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(PATIENCE));
+        (Box::pin(socket), address)
+    }
+
+    fn local_addr(&self) -> std::io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
 }
 
 impl Api {
@@ -163,15 +185,14 @@ async fn task(
 }
 
 fn reply(result: Result<Json, ApiError>) -> Result<Response, ApiError> {
-    result.map(|json| json_bytes(json.to_string().into_bytes()))
+    result.map(|json| json_bytes(format!("{json}\n").into()))
 }
 
-fn json_bytes(mut bytes: Vec<u8>) -> Response {
-    bytes.push(b'\n');
+fn json_bytes(bytes: Bytes) -> Response {
     ([(CONTENT_TYPE, "application/json"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], bytes).into_response()
 }
 
-/// A request's body, and its share of the room for bodies.
+/// A body, and its share of the room for bodies.
 struct Payload {
     bytes: Bytes,
     _room: OwnedSemaphorePermit,

@@ -2,15 +2,17 @@
 
 use std::rc::Rc;
 
+use axum::body::Bytes;
 use gyre_query::{ColumnSpec, Error, Rows, Value, from_json, to_json};
 use gyre_ring::Consistency;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::{Api, ApiError};
+use super::{Api, ApiError, Payload};
 use crate::core::Core;
 use crate::error::RequestError;
 use crate::front::execute::{Options, Outcome};
+use crate::link::DEADLINE;
 use crate::memory::Lease;
 
 #[derive(Deserialize)]
@@ -27,13 +29,13 @@ struct Request {
 }
 
 impl Api {
-    /// Returns the response's JSON text.
-    pub async fn query(&self, body: impl AsRef<[u8]> + Send + 'static) -> Result<Vec<u8>, ApiError> {
+    /// Returns the response's JSON text, which counts against the node's memory until it is dropped.
+    pub async fn query(&self, body: impl AsRef<[u8]> + Send + 'static) -> Result<Bytes, ApiError> {
         self.run(body, query).await
     }
 }
 
-async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Vec<u8>, RequestError> {
+async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Bytes, RequestError> {
     let level = |name: &Option<String>| {
         let level = name.as_deref().map(str::parse::<Consistency>).transpose();
         level.map_err(|unknown| RequestError::invalid(unknown.to_string()))
@@ -62,7 +64,20 @@ async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Vec
         }
         Outcome::Done => (Rows::default(), None),
     };
-    respond(&statement.prepared.columns, &rows, warning, core.node.budget.result_limit(), &mut lease).await
+    let (columns, limit) = (&statement.prepared.columns, core.node.budget.result_limit());
+    let mut text = respond(columns, &rows, warning, limit, &mut lease).await?;
+    // The answer to a write is small, and must not turn into "nothing was written".
+    if columns.is_empty() {
+        return Ok(text.into());
+    }
+    text.shrink_to_fit();
+    let room = core.node.responses.clone().acquire_many_owned(text.len().min(limit) as u32);
+    let room = tokio::time::timeout(DEADLINE, room)
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .ok_or(RequestError::Overloaded)?;
+    Ok(Bytes::from_owner(Payload { bytes: text.into(), _room: room }))
 }
 
 fn bind(markers: &[ColumnSpec], params: &Json) -> Result<Vec<Option<Vec<u8>>>, RequestError> {
@@ -131,6 +146,7 @@ async fn respond(
     let (state, warnings) =
         (Json::from(rows.paging_state.as_ref().map(hex::encode)), Json::from_iter(warning));
     out.extend(format!(r#"],"page_state":{state},"warnings":{warnings}}}"#).as_bytes());
+    out.push(b'\n');
     Ok(out)
 }
 

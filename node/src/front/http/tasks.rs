@@ -151,16 +151,16 @@ fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[Ho
         (State::Queued, _) => ("queued", 0.0),
         (State::Running, Some(Step::Switch)) | (State::Cleaning, _) => ("running", 1.0),
         (State::Running, _) => ("running", copied as f64 / wanted.max(1) as f64),
-        (State::Done, _) => ("done", 1.0),
+        (State::Done(_), _) => ("done", 1.0),
         (State::Cancelled, _) => ("cancelled", 0.0),
         (State::Failed(_), _) => ("failed", 0.0),
     };
     let error = match &task.state {
-        State::Failed(reason) => Some(reason.clone()),
+        State::Failed(reason) | State::Done(Some(reason)) => Some(reason.clone()),
         State::Queued | State::Running if !down.is_empty() && task.action.leavers() != down => {
             Some(format!("{} down", metadata.names_of(down)))
         }
-        State::Running => copies.clone().find_map(|copy| copy.obstacle.clone()),
+        State::Running => copies.clone().find_map(|copy| copy.obstacles.values().next().cloned()),
         _ => None,
     };
     let bytes = task.bytes + copies.map(|copy| copy.bytes).sum::<u64>();

@@ -1,0 +1,49 @@
+//! Makes copying and erasing give way to clients.
+//!
+//! On an idle node they run flat out. Otherwise they take small steps and rest in between, so that a
+//! request never waits long behind them for a core or for the disk.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::node::Node;
+
+pub(super) const IDLE_STEP: usize = 512 << 10;
+const BUSY_STEP: usize = 128 << 10;
+/// Each busy step is followed by this rest, which makes at most 128 MiB a second.
+const REST: Duration = Duration::from_millis(1);
+const IDLE_AFTER_MICROS: u64 = 1_000_000;
+
+#[derive(Default)]
+pub(crate) struct Pace {
+    /// Whether a request has come since the last look.
+    stirred: AtomicBool,
+    last_stirred: Mutex<i64>,
+}
+
+impl Pace {
+    /// All cores call this for every request, so it writes only when it must.
+    #[inline]
+    pub fn note_request(&self) {
+        if !self.stirred.load(Relaxed) {
+            self.stirred.store(true, Relaxed);
+        }
+    }
+}
+
+impl Node {
+    /// Rests if clients are about, and returns how many bytes the next step may take. Blocks.
+    pub(super) fn next_step(&self) -> usize {
+        let (pace, now) = (&self.progress.pace, self.host.now_micros());
+        if pace.stirred.swap(false, Relaxed) {
+            *pace.last_stirred.lock() = now;
+        }
+        if now.abs_diff(*pace.last_stirred.lock()) > IDLE_AFTER_MICROS {
+            return IDLE_STEP;
+        }
+        self.host.rest(REST);
+        BUSY_STEP
+    }
+}
