@@ -11,6 +11,21 @@ async fn finish_unnoticed(world: &World, load: &mut Load) {
     assert_eq!(load.errors(), [""; 0]);
 }
 
+#[test]
+fn after_a_change_with_no_fault_every_replica_has_every_write() {
+    under_seeds(4, async |world| {
+        let mut load = loaded(world, 3, &factor(3)).await;
+        world.start(4, &[1]);
+        world.ready(4).await.unwrap();
+        complete(world, 1, "decommission", &[2], json!({})).await;
+        load.stop().await;
+        seconds(2).await;
+        for node in [1, 3, 4] {
+            load.audit(node, "ONE").await;
+        }
+    });
+}
+
 async fn complete(world: &World, through: u8, action: &str, nodes: &[u8], options: serde_json::Value) {
     ask(world, through, action, nodes, options).await.unwrap();
     assert_eq!(settle(world).await["state"], "done");

@@ -27,6 +27,7 @@ fn a_wiped_node_never_serves_at_its_old_address_until_it_has_replaced_itself() {
         world.wipe(3);
         replace(world, 3, 3);
         world.ready(3).await.unwrap();
+        settle(world).await;
         assert_eq!(members(world, 1).await, [1, 2, 3]);
         [1, 2].into_iter().for_each(|node| world.crash(node));
         load.audit(3, "ONE").await;

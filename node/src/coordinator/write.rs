@@ -102,6 +102,27 @@ impl Core {
         Ok(())
     }
 
+    /// Sends a write that this node has refused to its replicas of today. Its coordinator may have met
+    /// its level with others and stopped listening, and the write would then lack a copy for good.
+    #[cold]
+    pub(crate) fn pass_on(self: &Rc<Self>, table: TableId, mutation: MutationRef) {
+        let (bytes, mut lease) = (mutation.bytes().to_vec(), self.memory.nothing());
+        lease.settle(bytes.len());
+        self.spawn(async move |core| {
+            let _lease = lease;
+            core.settled().await;
+            let routes = core.routes();
+            let route = routes.view.tables.values().find(|route| route.storage == table);
+            let (Some(route), Some(mutation)) = (route, MutationRef::parse(&bytes)) else { return };
+            let quorum =
+                Quorum::new(&routes.view, &route.spread.layouts, mutation.key().token, Consistency::One);
+            let call = core.calls.open(DEADLINE);
+            for replica in quorum.replicas().into_iter().filter(|&replica| routes.is_up(replica)) {
+                core.deliver(&routes, &call, replica, Delivery { table, mutation, stamp: None });
+            }
+        });
+    }
+
     #[inline]
     fn has_room(self: &Rc<Self>, routes: &Routes, replica: NodeIndex) -> bool {
         if routes.view.me == Some(replica) {

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::mem::{replace, take};
+use std::rc::Rc;
 
 use gyre_storage::{Batch, Error, MutationRef, TableId};
 use tokio::sync::{Notify, oneshot};
@@ -56,14 +57,19 @@ impl Commits {
 impl Core {
     #[inline]
     pub(crate) fn write_locally(
-        &self,
+        self: &Rc<Self>,
         planned: Epoch,
         table: TableId,
         mutation: MutationRef,
         waiter: Waiter,
     ) {
         match self.refusal(planned, table, mutation.key().token) {
-            Some(refusal) => self.release(waiter, refusal),
+            Some(refusal) => {
+                if matches!(refusal, Reply::Stale) {
+                    self.pass_on(table, mutation);
+                }
+                self.release(waiter, refusal);
+            }
             None if !self.node.store.has_table(table) => self.release(waiter, Reply::Stale),
             None => {
                 self.commits.batch.borrow_mut().push(table, mutation);
