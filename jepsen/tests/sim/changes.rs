@@ -194,16 +194,18 @@ fn the_last_alter_of_a_keyspace_wins_and_none_outlives_it() {
         let mut load = loaded(world, 3, &factor(3)).await;
         run(world, 1, &format!("CREATE KEYSPACE other {}", factor(3))).await;
         run(world, 1, "CREATE TABLE other.rows (p int PRIMARY KEY)").await;
-        // That holds up the first change, and the others queue.
+        // A node that cannot hear of the first change holds it up, and the others queue.
         world.set_paused(3, true);
-        for (keyspace, copies) in [("load", 2), ("load", 3), ("other", 1)] {
-            run(world, 1, &format!("ALTER KEYSPACE {keyspace} {}", factor(copies))).await;
-            world.set_paused(3, keyspace == "load" && copies == 2);
+        for (keyspace, copies) in [("load", 1), ("load", 3), ("other", 1)] {
+            let (asker, statement) = (world.clone(), format!("ALTER KEYSPACE {keyspace} {}", factor(copies)));
+            tokio::task::spawn_local(async move { asker.query(2, "ONE", &statement).await.is_ok() });
+            seconds(3).await;
         }
-        world.set_paused(3, true);
-        let (asker, statement) = (world.clone(), format!("ALTER KEYSPACE other {}", factor(2)));
-        tokio::task::spawn_local(async move { asker.query(2, "ONE", &statement).await });
-        seconds(3).await;
+        let tasks = world.api(1).tasks().await.unwrap();
+        assert_eq!(
+            tasks["tasks"].as_array().unwrap().iter().filter(|task| task["state"] == "queued").count(),
+            2
+        );
         run(world, 1, "DROP KEYSPACE other").await;
         run(world, 1, &format!("CREATE KEYSPACE other {}", factor(3))).await;
         world.set_paused(3, false);

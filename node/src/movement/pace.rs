@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 
 use crate::node::Node;
 
-pub(super) const IDLE_STEP: usize = 512 << 10;
+pub(super) const IDLE_STEP: usize = 1 << 20;
 const BUSY_STEP: usize = 128 << 10;
 /// Each busy step is followed by this rest, which makes at most 128 MiB a second.
 const REST: Duration = Duration::from_millis(1);
-const IDLE_AFTER_MICROS: u64 = 1_000_000;
+const IDLE_AFTER_MICROS: u64 = 100_000;
 
 #[derive(Default)]
 pub(crate) struct Pace {

@@ -9,8 +9,9 @@ use crate::error::{Doing, Result};
 use crate::model::{Piece, Position, Timestamp};
 use crate::record;
 
-/// Syncing as it goes keeps a burst of write-back from delaying the commit log.
-const SYNC_BYTES: u64 = 1 << 20;
+/// Syncing as it goes keeps a burst of write-back from delaying the commit log. A caller that wants to
+/// disturb it less makes smaller writes.
+const WRITES_TO_A_SYNC: u32 = 8;
 
 pub(super) struct Image {
     pub catalog: Catalog,
@@ -94,19 +95,19 @@ pub(crate) struct Sink {
     name: String,
     file: Box<dyn File>,
     written: u64,
-    synced: u64,
+    writes: u32,
 }
 
 impl Sink {
     pub fn create(disk: &dyn Disk, number: u64) -> Result<Self> {
         let name = disk::numbered(number, EXTENSION);
-        Ok(Self { file: disk.create(&name).doing("create", &name)?, name, written: 0, synced: 0 })
+        Ok(Self { file: disk.create(&name).doing("create", &name)?, name, written: 0, writes: 0 })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.written - self.synced >= SYNC_BYTES {
+        self.writes += 1;
+        if self.writes.is_multiple_of(WRITES_TO_A_SYNC) {
             self.file.sync().doing("sync", &self.name)?;
-            self.synced = self.written;
         }
         self.file.write_at(bytes, self.written).doing("write", &self.name)?;
         self.written += bytes.len() as u64;
