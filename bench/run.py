@@ -5,6 +5,7 @@
     bench/run.py --only gyre --beside saved.json     Gyre again, beside Cassandra's saved figures
     bench/run.py footprint                           Gyre's start-up time and memory
     bench/run.py change                              both servers, from three nodes to four and back
+    bench/run.py doors                               Gyre through the shell and through HTTP
     bench/run.py crowd                               fifty Gyre nodes form a ring
 
 Tables go to standard output and progress to standard error. Run nothing else meanwhile.
@@ -22,6 +23,7 @@ from typing import Any
 
 import change
 import crowd
+import doors
 import footprint
 import report
 import workloads
@@ -33,7 +35,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("command", nargs="?", choices=["compare", "footprint", "change", "crowd"], default="compare")
+    add("command", nargs="?", choices=["compare", "footprint", "change", "crowd", "doors"], default="compare")
     add("--binary", type=Path, help="the gyre to run, also as load generator (default: build a release)")
     add("--dir", type=Path, default=PROJECT / "target", help="where servers keep data while they run; not a tmpfs")
     add("--json", type=Path, help="where to save the figures (default: target/COMMAND.json)")
@@ -79,6 +81,7 @@ def main() -> None:
             measure: dict[str, Callable[[], Any]] = {
                 "footprint": lambda: footprint.measure(binary, Path(scratch)),
                 "change": lambda: change.measure(binary, Path(scratch), args.only),
+                "doors": lambda: doors.measure(binary, Path(scratch)),
                 "crowd": lambda: crowd.measure(binary, Path(scratch)),
             }
             figures = measure[args.command]()
