@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use crate::node::Node;
 
 pub(super) const IDLE_STEP: usize = 1 << 20;
-const BUSY_STEP: usize = 128 << 10;
-/// Each busy step is followed by this rest, which makes at most 128 MiB a second.
+const BUSY_STEP: usize = 64 << 10;
+/// Each busy step is followed by this rest, which makes at most 64 MiB a second.
 const REST: Duration = Duration::from_millis(1);
 const IDLE_AFTER_MICROS: u64 = 100_000;
 
