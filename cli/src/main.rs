@@ -20,9 +20,6 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// How long freed memory stays resident. The usual second is time enough to free more than `--memory` spares.
-const PURGE_DELAY_MILLIS: std::ffi::c_long = 10;
-
 /// A leaderless wide-column database that speaks Cassandra's protocol.
 #[derive(Parser)]
 #[command(name = "gyre", version, after_help = "New here? Run `gyre demo`.")]
@@ -51,7 +48,6 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MILLIS);
     let Err(error) = run(Command::parse()) else { return ExitCode::SUCCESS };
     // `gyre shell … | head` is no mistake, so it gets no complaint.
     let mut causes = std::iter::successors(Some(&*error), |&error| error.source());

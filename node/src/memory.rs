@@ -14,8 +14,9 @@ use gyre_storage::Sizes;
 use crate::error::RequestError;
 use crate::link::DEADLINE;
 
-/// Code, stacks, and the buffers of the log, of flushes and of compactions.
-const FIXED: usize = 48 << 20;
+/// Code, stacks, and the buffers of links, of the log, of flushes and of compactions. Each of those
+/// grows to hold the largest row.
+const FIXED: usize = 72 << 20;
 const STEP: usize = 128 << 10;
 const RETRY: Duration = Duration::from_millis(1);
 
@@ -39,7 +40,7 @@ impl Budget {
 
     /// The largest request. Serving one takes several copies of it.
     pub fn request_limit(&self) -> usize {
-        (self.requests / 6).min(16 << 20)
+        (self.requests / 10).min(16 << 20)
     }
 
     /// The bodies of all HTTP requests that are being read or served. Responses get as much again.

@@ -52,6 +52,7 @@ pub fn run(options: Options) -> Result<(), ServeError> {
     let file = options.config.as_deref().map(Settings::read).transpose()?;
     let config = options.settings.over(file.unwrap_or_default())?;
     start_logging()?;
+    process::release_memory_promptly(config.memory);
     let mut signals = Signals::catch(&[SignalKind::terminate(), SignalKind::interrupt()])?;
     let server = Server::start(config).map_err(Arc::new)?;
     let outcome = signals.unless_stopped(serve(&server));

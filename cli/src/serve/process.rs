@@ -1,4 +1,4 @@
-//! What a process that runs nodes needs: a log, and a way to hear that it should stop.
+//! What a process that runs nodes needs: a log, a bound on memory, and a way to hear that it should stop.
 
 use std::future::poll_fn;
 use std::io::{self, IsTerminal};
@@ -18,6 +18,13 @@ pub fn start_logging() -> Result<(), ServeError> {
     let colours = io::stderr().is_terminal();
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_ansi(colours).init();
     Ok(())
+}
+
+/// Freed memory stays resident for a while, in case it is needed again. Large values free tens of
+/// megabytes in even a few milliseconds, which only a large `--memory` has to spare.
+pub fn release_memory_promptly(memory: u64) {
+    let millis = if memory < 2 << 30 { 0 } else { 10 };
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, millis);
 }
 
 /// Catches the signals that ask for a stop. One that comes before anyone waits is kept.

@@ -20,7 +20,7 @@ pub(crate) use message::{Answer, Control, Envelope, Lane, Reply, Request, Ticket
 use message::{Hello, MAGIC, append, invalid, receive, send};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::Metadata;
 use crate::core::Core;
@@ -28,7 +28,7 @@ use crate::wire::{Inbox, Outbox};
 
 const GREETING: Duration = Duration::from_secs(5);
 /// A peer that takes nothing for so long is passed over rather than waited for.
-const STALL: Duration = Duration::from_millis(500);
+const STALL: Duration = Duration::from_secs(2);
 
 /// Another node: a member, or whoever has an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +46,7 @@ pub(crate) struct Links {
 pub(crate) struct Link {
     id: LinkId,
     outbox: Rc<Outbox>,
+    dialled: Instant,
     greeted: Cell<bool>,
     closed: Cell<bool>,
     close: Notify,
@@ -64,7 +65,7 @@ impl Link {
 
     /// Whether it is no use to wait for room.
     pub fn is_stalled(&self) -> bool {
-        !self.greeted.get() || self.outbox.is_stalled(STALL)
+        if self.greeted.get() { self.outbox.is_stalled(STALL) } else { self.dialled.elapsed() > STALL }
     }
 
     #[inline]
@@ -87,6 +88,7 @@ impl Core {
             let link = Rc::new(Link {
                 id: self.links.dialled.get(),
                 outbox: Outbox::new(&self.memory),
+                dialled: Instant::now(),
                 greeted: Cell::new(false),
                 closed: Cell::new(false),
                 close: Notify::new(),
