@@ -73,11 +73,6 @@ impl Process {
         fs::read_to_string(&self.stderr).unwrap()
     }
 
-    #[cfg(target_os = "linux")]
-    pub fn id(&self) -> u32 {
-        self.child.id()
-    }
-
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }

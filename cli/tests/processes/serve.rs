@@ -106,7 +106,7 @@ fn large_values_at_once_reach_every_replica_within_the_memory_bound() {
         }
     });
     for node in &nodes {
-        let status = fs::read_to_string(format!("/proc/{}/status", node.process.id())).unwrap();
+        let status = fs::read_to_string(format!("/proc/{}/status", node.process.child.id())).unwrap();
         let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
         assert!(peak.parse::<u64>().unwrap() < 256 << 10, "{peak} KiB");
     }
