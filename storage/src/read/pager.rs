@@ -88,6 +88,11 @@ impl Pager {
             self.page.resume = Some(Position::new(key, bounds.near(reversed)));
             return Break(());
         }
+        let cut = if work > self.budget { self.cut_at_budget(&partition) } else { None };
+        let (partition, bounds) = match &cut {
+            Some(edge) => (partition.clip(Bounds::ALL.until(edge, reversed)), bounds.until(edge, reversed)),
+            None => (partition, bounds),
+        };
         self.budget = self.budget.saturating_sub(work + WINDOW_COST);
         let limit = self.count_rows(&partition);
         let edge = limit.as_deref().unwrap_or(bounds.far(reversed));
@@ -106,6 +111,21 @@ impl Pager {
             self.page.resume = Some(Position::new(key, edge));
         }
         if ends { Break(()) } else { Continue(()) }
+    }
+
+    /// A window has a piece from each source, and each piece may be one huge row. Returns the edge just
+    /// past the row that uses up the budget, unless that is the last.
+    fn cut_at_budget(&self, partition: &Partition) -> Option<KeyBytes> {
+        let mut rows: Vec<_> = partition.rows().collect();
+        if self.want.reversed {
+            rows.reverse();
+        }
+        let mut size = 0;
+        let row = rows.split_last()?.1.iter().find(|row| {
+            size += row.body.len();
+            size >= self.budget
+        })?;
+        Some(if self.want.reversed { row.clustering.into() } else { KeyBytes::after(row.clustering) })
     }
 
     /// Counts live rows against the limit. If they reach it, returns the edge just past the last.

@@ -121,3 +121,29 @@ fn a_read_seeks_past_what_a_range_tombstone_covers() {
         assert_eq!(rows, [9_999_u16.to_be_bytes()]);
     }
 }
+
+#[test]
+fn a_page_ends_after_one_huge_row_however_many_files_have_one() {
+    let store = open(&FakeDisk::new(1), Sizes { page: 1000, ..Sizes::default() }).unwrap();
+    for row in 0..5 {
+        let cell = Cell {
+            column: ColumnId(0),
+            path: None,
+            timestamp: Timestamp(1),
+            content: Content::Value(&[7; 5000]),
+        };
+        flushed(
+            &store,
+            &Mutation::build(key(0).as_ref(), 0, None, |rows| rows.row(&[row], None, None).cell(cell)),
+        );
+    }
+    for reversed in [false, true] {
+        let read = Read { scope: Scope::Partition(key(0)), reversed, ..everything(0) };
+        let rows = see(&read, |read| {
+            let page = fetch(&store, read).unwrap();
+            assert!(page.size() < 10_000, "{}", page.size());
+            page
+        });
+        assert_eq!(rows.len(), 5);
+    }
+}
