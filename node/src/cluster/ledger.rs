@@ -23,7 +23,7 @@ use crate::error::NodeError;
 use crate::front::ClientEvent;
 use crate::host::{Host, Priority};
 use crate::link::{Answer, Control, Peer, Reply};
-use crate::movement::Progress;
+use crate::movement::{IDLE_STEP, Progress};
 use crate::node::Node;
 use crate::replica::Waiter;
 
@@ -87,7 +87,7 @@ pub(crate) fn recover(
     let erase = |(table, ranges): (_, Arc<[_]>)| {
         let mark = store.freeze(table);
         while !store.is_flushed(table, mark) && store.flush_next()? == Flushed::Memtable {}
-        store.erase(table, &ranges, || Some(1 << 20))
+        store.erase(table, &ranges, || Some(IDLE_STEP))
     };
     let gains = if last.is_some_and(|(_, erased)| !erased) { view.gains() } else { Vec::new() };
     let failure = gains.into_iter().try_for_each(erase).err();

@@ -28,7 +28,8 @@ pub(crate) struct View {
     pub turn: Turn,
     /// The old ring, and the new one while there is a change. They share their indices.
     rings: Vec<Ring>,
-    switched: bool,
+    /// Whether reads use the new ring.
+    pub switched: bool,
     /// One for each kind of replication that some table has.
     spreads: Vec<Arc<Spread>>,
 }

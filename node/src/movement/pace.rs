@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::node::Node;
 
-pub(super) const IDLE_STEP: usize = 1 << 20;
+pub(crate) const IDLE_STEP: usize = 1 << 20;
 const BUSY_STEP: usize = 64 << 10;
 /// Each busy step is followed by this rest, which makes at most 64 MiB a second.
 const REST: Duration = Duration::from_millis(1);

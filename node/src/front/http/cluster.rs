@@ -41,8 +41,6 @@ async fn cluster(core: Rc<Core>) -> Result<Json, RequestError> {
     let reports = core.reports(metadata).await;
     let is_leaving =
         |id| metadata.tasks.iter().any(|task| !task.has_ended() && task.action.leavers().contains(&id));
-    let switched =
-        metadata.change.as_ref().is_some_and(|change| change.step == crate::movement::Step::Switch);
     let describe = |(&index, owns): (&NodeIndex, f64)| {
         let (Member { addresses, joined, .. }, shown) = (view.member(index), view.ring().node(index));
         let bytes = reports
@@ -62,7 +60,8 @@ async fn cluster(core: Rc<Core>) -> Result<Json, RequestError> {
         });
         (addresses.link, joined_objects(holder(node, &view, index), details))
     };
-    let mut nodes: Vec<_> = view.ring().indices().iter().zip(view.shares(switched)).map(describe).collect();
+    let mut nodes: Vec<_> =
+        view.ring().indices().iter().zip(view.shares(view.switched)).map(describe).collect();
     nodes.sort_by_key(|(address, _)| *address);
     Ok(
         json!({ "epoch": metadata.epoch.0, "nodes": nodes.into_iter().map(|(_, node)| node).collect::<Json>() }),
