@@ -20,6 +20,7 @@ mod link;
 mod memory;
 mod movement;
 mod node;
+pub mod planted;
 mod replica;
 mod server;
 mod wire;
@@ -27,7 +28,7 @@ mod wire;
 pub use config::{Addresses, Config};
 pub use error::NodeError;
 pub use front::http::{Api, ApiError};
-pub use host::{Host, Notes, Priority, Stream};
+pub use host::{Host, Notes, Priority, Shelf, Stream};
 pub use node::Node;
 pub use server::Server;
 

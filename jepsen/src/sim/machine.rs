@@ -1,7 +1,6 @@
 //! What a simulated node takes for its machine, and the process that runs on it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -13,13 +12,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use gyre_node::{Addresses, Api, Config, Host, Node, NodeError, Notes, Priority, Stream};
+use gyre_node::{Addresses, Api, Config, Host, Node, NodeError, Notes, Priority, Shelf, Stream};
 use gyre_storage::{Disk, FakeDisk};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
 use super::network::Network;
+use super::notes::FakeNotes;
 
 /// The start of 2027.
 const BEGINNING_MICROS: i64 = 1_798_761_600_000_000;
@@ -30,30 +30,6 @@ type Work = (Duration, Box<dyn FnOnce() + Send>);
 pub(super) struct Machine {
     pub disk: FakeDisk,
     pub notes: Arc<FakeNotes>,
-}
-
-#[derive(Default)]
-pub(super) struct FakeNotes(Mutex<BTreeMap<Vec<u8>, u64>>);
-
-impl FakeNotes {
-    /// A power cut may lose any of them.
-    pub fn lose_some(&self, dice: &mut Rng) {
-        self.0.lock().retain(|_, _| dice.bool());
-    }
-}
-
-impl Notes for FakeNotes {
-    fn get(&self, key: &[u8]) -> Option<u64> {
-        self.0.lock().get(key).copied()
-    }
-
-    fn put(&self, keys: &[Vec<u8>], value: u64) {
-        self.0.lock().extend(keys.iter().map(|key| (key.clone(), value)));
-    }
-
-    fn clear(&self) {
-        self.0.lock().clear();
-    }
 }
 
 struct FakeHost {
@@ -70,8 +46,8 @@ impl Host for FakeHost {
         Arc::new(self.disk.clone())
     }
 
-    fn notes(&self) -> &dyn Notes {
-        &*self.notes
+    fn notes(&self, shelf: Shelf) -> &dyn Notes {
+        self.notes.shelf(shelf)
     }
 
     fn now_micros(&self) -> i64 {

@@ -6,6 +6,7 @@
 
 mod machine;
 mod network;
+mod notes;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -144,7 +145,7 @@ impl World {
         self.0.processes.borrow_mut().remove(&node);
         if let Some(machine) = self.0.machines.borrow_mut().get_mut(&node) {
             machine.disk = machine.disk.cut_power();
-            machine.notes.lose_some(&mut self.dice());
+            machine.notes.disturb(&mut self.dice());
         }
     }
 

@@ -3,6 +3,7 @@
 //! Elapsed time comes from tokio, whose clock a simulator can pause. Who is alive comes in through
 //! [`Node::suspect`](crate::Node::suspect).
 
+pub(crate) mod notes;
 mod os;
 
 use std::io;
@@ -12,13 +13,14 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use gyre_storage::Disk;
+pub use notes::{Notes, Shelf};
 pub(crate) use os::OsHost;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub trait Host: Send + Sync {
     fn disk(&self) -> Arc<dyn Disk>;
 
-    fn notes(&self) -> &dyn Notes;
+    fn notes(&self, shelf: Shelf) -> &dyn Notes;
 
     /// The wall clock, in microseconds since 1970.
     fn now_micros(&self) -> i64;
@@ -47,13 +49,4 @@ pub enum Priority {
 pub struct Stream {
     pub reader: Box<dyn AsyncRead + Unpin>,
     pub writer: Box<dyn AsyncWrite + Unpin>,
-}
-
-/// Notes that only save work. After a crash, recent ones may be lost and erased ones may be
-/// back, so a note is written after what it tells of is durable, and its key is never used again.
-/// Every method may block.
-pub trait Notes: Send + Sync {
-    fn get(&self, key: &[u8]) -> Option<u64>;
-    fn put(&self, keys: &[Vec<u8>], value: u64);
-    fn clear(&self);
 }

@@ -2,17 +2,17 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::LocalBoxFuture;
 use gyre_storage::{Disk, OsDisk};
-use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use super::{Host, Notes, Priority, Stream};
+use super::notes::SledNotes;
+use super::{Host, Notes, Priority, Shelf, Stream};
 use crate::error::NodeError;
 
 /// Enough cold reads at once to keep a fast disk busy.
@@ -21,7 +21,7 @@ const BACKGROUND_THREADS: usize = 8;
 
 pub(crate) struct OsHost {
     disk: Arc<OsDisk>,
-    notes: SledNotes,
+    notes: [SledNotes; 2],
     urgent: Handle,
     background: Handle,
 }
@@ -38,7 +38,7 @@ impl OsHost {
         let pools = [pool("disk", URGENT_THREADS, || ())?, pool("upkeep", BACKGROUND_THREADS, give_way)?];
         let host = Self {
             disk: Arc::new(disk),
-            notes: SledNotes { path: dir.join("notes"), open: Mutex::new(None) },
+            notes: ["notes", "hints"].map(|name| SledNotes::new(dir.join(name))),
             urgent: pools[0].handle().clone(),
             background: pools[1].handle().clone(),
         };
@@ -57,8 +57,8 @@ impl Host for OsHost {
         self.disk.clone()
     }
 
-    fn notes(&self) -> &dyn Notes {
-        &self.notes
+    fn notes(&self, shelf: Shelf) -> &dyn Notes {
+        &self.notes[shelf as usize]
     }
 
     fn now_micros(&self) -> i64 {
@@ -95,41 +95,5 @@ impl TryFrom<TcpStream> for Stream {
         socket.set_nodelay(true)?;
         let (reader, writer) = socket.into_split();
         Ok(Self { reader: Box::new(reader), writer: Box::new(writer) })
-    }
-}
-
-/// Open only while it has notes, so that an idle node pays nothing for it.
-struct SledNotes {
-    path: PathBuf,
-    open: Mutex<Option<sled::Db>>,
-}
-
-impl SledNotes {
-    /// A failure only costs the work that a note would have saved.
-    fn with<T>(&self, work: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Option<T> {
-        let mut open = self.open.lock();
-        let config = sled::Config::new().path(&self.path).cache_capacity(1 << 20).segment_size(64 << 10);
-        let result = open.take().map_or_else(|| config.open(), Ok).and_then(|db| work(open.insert(db)));
-        result.inspect_err(|error| tracing::warn!("cannot use {}: {error}", self.path.display())).ok()
-    }
-}
-
-impl Notes for SledNotes {
-    fn get(&self, key: &[u8]) -> Option<u64> {
-        let value = self.path.exists().then(|| self.with(|db| db.get(key)))???;
-        Some(u64::from_le_bytes(value.as_ref().try_into().ok()?))
-    }
-
-    fn put(&self, keys: &[Vec<u8>], value: u64) {
-        self.with(|db| {
-            keys.iter().try_for_each(|key| db.insert(key, &value.to_le_bytes()).map(drop))?;
-            db.flush()
-        });
-    }
-
-    fn clear(&self) {
-        let mut open = self.open.lock();
-        *open = None;
-        let _ = std::fs::remove_dir_all(&self.path);
     }
 }

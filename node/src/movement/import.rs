@@ -17,7 +17,7 @@ use super::progress::Copying;
 use super::{Order, Step};
 use crate::cluster::{Epoch, View};
 use crate::core::Core;
-use crate::host::Priority;
+use crate::host::{Priority, Shelf, notes};
 use crate::link::{Answer, Control, Reply};
 
 /// Ranges are cut at every 256th of the ring, so that a part can end soon however large they are.
@@ -146,12 +146,15 @@ impl Feed<'_> {
         let node = &self.core.node;
         let part = &stretches[..self.part_length(stretches).await?];
         let (host, keys) = (node.host.clone(), self.keys(part));
-        let marks: Vec<_> = node
-            .offload(Priority::Background, move |_| keys.iter().map(|key| host.notes().get(key)).collect())
-            .await;
+        let mark_of = move |key: Vec<u8>| {
+            let (_, value) = host.notes(Shelf::Copies).first_from(&key).filter(|(found, _)| *found == key)?;
+            notes::unseal::<Mark>(&value)
+        };
+        let marks: Vec<_> =
+            node.offload(Priority::Background, |_| keys.into_iter().map(mark_of).collect()).await;
         let part = &part[..marks.iter().take_while(|&&mark| mark == marks[0]).count()];
 
-        let since = Mark(marks[0].unwrap_or_default());
+        let since = marks[0].unwrap_or_default();
         let order = Order {
             change: self.change,
             table: self.table,
@@ -181,8 +184,10 @@ impl Feed<'_> {
                     return Err(Setback::Stale);
                 }
                 let host = owner.host.clone();
-                let finish =
-                    move |store: &_| import.finish(store, table).map(|()| host.notes().put(&keys, mark.0));
+                let notes = keys.into_iter().map(|key| (key, notes::seal(&mark))).collect();
+                let finish = move |store: &_| {
+                    import.finish(store, table).map(|()| _ = host.notes(Shelf::Copies).put(notes))
+                };
                 Ok(owner.offload(Priority::Background, finish).await?)
             };
             crate::core::detached(install).await?;

@@ -14,7 +14,7 @@ use tokio::sync::MutexGuard;
 
 use super::pace::IDLE_STEP;
 use crate::cluster::{Epoch, Metadata, Spread, View};
-use crate::host::Priority;
+use crate::host::{Priority, Shelf};
 use crate::node::Node;
 
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
@@ -116,7 +116,7 @@ impl Node {
             match self.erase(foreign, Priority::Background).await {
                 Ok(()) => {
                     let host = self.host.clone();
-                    self.offload(Priority::Background, move |_| host.notes().clear()).await;
+                    self.offload(Priority::Background, move |_| host.notes(Shelf::Copies).clear()).await;
                     *sweeps.done.lock() = Some(view.metadata.fence);
                 }
                 Err(Error::Interrupted) => {}

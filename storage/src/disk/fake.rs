@@ -27,6 +27,7 @@ struct Device {
     syncs: u64,
     /// The process dies instead of doing the sync with this number.
     fatal_sync: Option<u64>,
+    capacity: Option<u64>,
     names: BTreeMap<String, Inode>,
     synced_names: BTreeMap<String, Inode>,
     unsynced_names: Vec<Renaming>,
@@ -62,6 +63,7 @@ impl FakeDisk {
             process: 0,
             syncs: 0,
             fatal_sync: None,
+            capacity: None,
             names: BTreeMap::new(),
             synced_names: BTreeMap::new(),
             unsynced_names: Vec::new(),
@@ -78,6 +80,12 @@ impl FakeDisk {
     pub fn kill_after_syncs(&self, count: u64) {
         let mut device = self.device.lock();
         device.fatal_sync = Some(device.syncs + count);
+    }
+
+    /// Leaves room for so many more bytes, or for any number. Removing files makes more.
+    pub fn set_free(&self, bytes: Option<u64>) {
+        let mut device = self.device.lock();
+        device.capacity = bytes.map(|bytes| device.used() + bytes);
     }
 
     /// Kills the process, as `kill -9` does, and returns the next one's handle. What was not
@@ -139,6 +147,14 @@ fn killed() -> io::Error {
 }
 
 impl Device {
+    fn used(&self) -> u64 {
+        self.names.values().map(|inode| inode.lock().bytes.len() as u64).sum()
+    }
+
+    fn free(&self) -> u64 {
+        self.capacity.map_or(u64::MAX, |capacity| capacity.saturating_sub(self.used()))
+    }
+
     fn inode(&self, name: &str) -> io::Result<Inode> {
         self.names.get(name).cloned().ok_or_else(|| io::ErrorKind::NotFound.into())
     }
@@ -184,6 +200,10 @@ impl Disk for FakeDisk {
         device.unsynced_names.clear();
         Ok(())
     }
+
+    fn free(&self) -> io::Result<u64> {
+        Ok(self.device()?.free())
+    }
 }
 
 struct FakeFile {
@@ -204,16 +224,18 @@ impl File for FakeFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let _alive = self.disk.device()?;
+        let device = self.disk.device()?;
+        let free = device.free();
         let content = &mut *self.inode.lock();
-        let (start, end) = (offset as usize, offset as usize + bytes.len());
+        let (start, wanted) = (offset as usize, offset as usize + bytes.len());
+        let end = wanted.min(content.bytes.len().saturating_add(free as usize)).max(start);
         content.bytes.resize(end.max(content.bytes.len()), 0);
         for sector in start / SECTOR..end.div_ceil(SECTOR) {
             let before = &content.bytes[sector * SECTOR..content.bytes.len().min((sector + 1) * SECTOR)];
             content.overwritten.entry(sector).or_insert_with(|| before.to_vec());
         }
-        content.bytes[start..end].copy_from_slice(bytes);
-        Ok(())
+        content.bytes[start..end].copy_from_slice(&bytes[..end - start]);
+        if end < wanted { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -42,6 +42,8 @@ pub trait Disk: Send + Sync {
     /// Those who have the file open can still read it.
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync_names(&self) -> io::Result<()>;
+    /// How many more bytes it can take.
+    fn free(&self) -> io::Result<u64>;
 }
 
 pub trait File: Send + Sync {

@@ -63,6 +63,12 @@ impl Disk for OsDisk {
     fn sync_names(&self) -> io::Result<()> {
         self.directory.sync_all()
     }
+
+    fn free(&self) -> io::Result<u64> {
+        let space = rustix::fs::fstatvfs(&self.directory)?;
+        // Some network file systems report no size at all.
+        Ok(if space.f_blocks == 0 { u64::MAX } else { space.f_bavail.saturating_mul(space.f_frsize) })
+    }
 }
 
 struct OsFile(fs::File);
