@@ -2,7 +2,7 @@
 //!
 //! Every rule of the language lives here, and no I/O does. [`prepare`] resolves
 //! and checks a statement once, so that running its [`Plan`] looks nothing up by
-//! name and borrows its values. A [`Write`] turns values into mutations. A
+//! name and borrows its values. A [`Write`] turns values into an [`Effect`]. A
 //! [`Select`] starts a [`Query`], which asks for reads and is resumed with their
 //! pages. A [`SchemaStatement`] yields the [`SchemaChange`] for a cluster to agree on.
 //!
@@ -44,7 +44,10 @@ mod types;
 pub use convert::{from_json, from_text, to_json, to_text};
 pub use error::{Error, Result};
 pub use expression::{ColumnSpec, Environment, Value};
-pub use plan::{Mutations, Plan, Prepared, Query, Rows, Select, SelectOptions, Write, batch, prepare};
+pub use plan::{
+    Conditional, Effect, Increment, Mutations, Plan, Prepared, Query, Rows, Select, SelectOptions, Verdict,
+    Write, batch, prepare,
+};
 pub use schema::{
     Column, ColumnKind, EventKind, Keyspace, Schema, SchemaChange, SchemaEvent, SchemaStatement, Table,
 };

@@ -103,6 +103,7 @@ pub(crate) enum Input {
     Partition(usize),
     Clustering(usize),
     Cell(ColumnId),
+    Counter(ColumnId),
     Writetime(ColumnId),
     Ttl(ColumnId),
 }

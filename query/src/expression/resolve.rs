@@ -180,6 +180,7 @@ fn column_input(table: &Table, position: usize) -> (Expr, Type) {
     let input = match column.kind {
         ColumnKind::Partition => Input::Partition(position),
         ColumnKind::Clustering { .. } => Input::Clustering(position - table.partition_key().len()),
+        ColumnKind::Regular if column.ty == Type::Counter => Input::Counter(column.id),
         ColumnKind::Regular => Input::Cell(column.id),
     };
     (Expr::Input(input), column.ty.clone())

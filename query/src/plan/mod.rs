@@ -8,7 +8,7 @@ mod write;
 use std::sync::Arc;
 
 pub use select::{Query, Rows, Select, SelectOptions};
-pub use write::{Mutations, Write, batch};
+pub use write::{Conditional, Effect, Increment, Mutations, Verdict, Write, batch};
 
 use crate::error::{Result, invalid, unsupported};
 use crate::expression::{ColumnSpec, Resolver, Value};

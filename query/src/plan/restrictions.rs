@@ -239,6 +239,10 @@ impl Restrictions {
             .any(|step| step.span.columns.contains(&position) && matches!(step.choice, Choice::One(_)))
     }
 
+    pub fn has_in(&self) -> bool {
+        self.partition.iter().chain(&self.prefix).any(|step| !matches!(step.choice, Choice::One(_)))
+    }
+
     pub fn partition_key_markers(&self) -> Option<Vec<u16>> {
         let marker = |step: &Step| match step.choice {
             Choice::One(Expr::Marker { index, .. }) => Some(index as u16),

@@ -72,6 +72,7 @@ impl SchemaStatement {
                 check_name(&name.name).map_err(Error::Config)?;
                 let mut table = Table::define(&keyspace, &name.name, definition)?;
                 TableOptions::new(&definition.properties.options, text)?.apply(&mut table);
+                table.check_counters()?;
                 Action::CreateTable(table)
             }
             AlterTable(table, alteration) => {
@@ -147,7 +148,7 @@ impl SchemaStatement {
     fn change_table(&self, old: &Table, schema: &Schema) -> Result<Option<SchemaChange>> {
         let mut table = old.clone();
         match &self.action {
-            Action::AlterTable(_, edit) => edit.apply(&mut table)?,
+            Action::AlterTable(_, edit) => edit.apply(&mut table).and_then(|()| table.check_counters())?,
             Action::Truncate(_) => table.storage = schema.next_storage,
             _ => return Ok(Some(SchemaChange::DropTable { keyspace: table.keyspace, name: table.name })),
         }

@@ -53,6 +53,9 @@ pub struct Table {
     pub(super) next_column: u32,
 }
 
+/// The entry among a table's options that marks it as one of counters, even if all are dropped.
+const COUNTERS: &str = "counters";
+
 impl Table {
     /// The storage of a table that has none: a system table, or one not yet created.
     const NO_STORAGE: TableId = TableId(u64::MAX);
@@ -96,10 +99,37 @@ impl Table {
             let column = table.columns.remove(table.position(name)?);
             require!(column.kind == ColumnKind::Regular, "the PRIMARY KEY names {name} twice");
             require!(!column.ty.has_duration(), "{name} cannot be part of the key: durations have no order");
+            require!(column.ty != Type::Counter, "{name} is a counter, so it cannot be part of the key");
             table.columns.insert(table.key_columns, Column { kind, ..column });
             table.key_columns += 1;
         }
+        if table.regular_columns().iter().any(|column| column.ty == Type::Counter) {
+            table.options.insert(COUNTERS.into(), Vec::new());
+        }
         Ok(table)
+    }
+
+    /// Whether its regular columns are counters. That is settled for good when it is created.
+    #[inline]
+    pub fn has_counters(&self) -> bool {
+        match self.regular_columns().first() {
+            Some(column) => column.ty == Type::Counter,
+            None => self.options.contains_key(COUNTERS),
+        }
+    }
+
+    /// Counters share a table with nothing else, and never expire.
+    pub(super) fn check_counters(&self) -> Result<()> {
+        let counters = self.options.contains_key(COUNTERS);
+        if let Some(odd) = self.regular_columns().iter().find(|it| (it.ty == Type::Counter) != counters) {
+            let Column { name, ty, .. } = odd;
+            return Err(invalid!("counters need a table of their own, so {self} cannot hold {name} {ty}"));
+        }
+        require!(
+            !counters || self.default_ttl == 0,
+            "counters cannot expire, so {self} cannot have a default TTL"
+        );
+        Ok(())
     }
 
     /// The columns that it once had. Their cells may still be in storage.

@@ -117,7 +117,7 @@ impl<'a> Parser<'a> {
     fn condition(&mut self) -> Result<Option<Condition<'a>>> {
         self.clause(&["IF"], |parser| match parser.eat("EXISTS") {
             true => Ok(Condition::Exists),
-            false => parser.relations().map(Condition::Columns),
+            false => parser.separated("AND", Self::column_condition).map(Condition::Columns),
         })
     }
 

@@ -264,6 +264,19 @@ impl<'a> Parser<'a> {
         } else {
             self.target()?
         };
+        self.comparison(left)
+    }
+
+    /// A relation after IF.
+    pub fn column_condition(&mut self) -> Result<Relation<'a>> {
+        let left = self.target()?;
+        if ["LIKE", "BETWEEN", "IS"].iter().any(|word| self.sees(0, word)) {
+            return Err(self.expected("=, !=, <, <=, >, >=, IN or CONTAINS"));
+        }
+        self.comparison(left)
+    }
+
+    fn comparison(&mut self, left: Term<'a>) -> Result<Relation<'a>> {
         let operator = self.operator()?;
         let right = match operator {
             Operator::In => match self.marker()? {

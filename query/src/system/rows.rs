@@ -134,12 +134,14 @@ fn keyspace(name: &str, schema: &Schema) -> Fields {
 }
 
 fn describe_table(table: &Table) -> Fields {
+    // Without the first flag drivers take a table for COMPACT STORAGE.
+    let mut flags = vec!["compound".into()];
+    flags.extend(table.has_counters().then(|| "counter".into()));
     let mut fields = Fields::from([
         ("keyspace_name", table.keyspace.clone().into()),
         ("table_name", table.name.clone().into()),
         ("id", table.id.to_be_bytes().into()),
-        // Without this flag drivers take a table for COMPACT STORAGE.
-        ("flags", collection(1, [&"compound".into()])),
+        ("flags", collection(flags.len(), &flags)),
         ("extensions", collection(0, [])),
     ]);
     fields.extend(

@@ -4,6 +4,7 @@
 //! socket to the disk and back. Nothing here builds a tree of values.
 
 pub(crate) mod calendar;
+pub(crate) mod counter;
 pub(crate) mod duration;
 mod normalize;
 pub(crate) mod order;
@@ -126,6 +127,9 @@ impl Type {
     pub(crate) fn frozen(&self) -> Result<Self> {
         let boxed = |ty: &Self| ty.frozen().map(Box::new);
         let composite = match self.thawed() {
+            _ if self.parts().contains(&&Self::Counter) => {
+                return Err(invalid!("a counter must be a column of its own, not part of {self}"));
+            }
             Self::Set(key) | Self::Map(key, _) if key.has_duration() => {
                 return Err(invalid!("durations have no order, so {self} cannot be sorted; use a list"));
             }
@@ -133,7 +137,6 @@ impl Type {
             Self::Set(element) => Self::Set(boxed(element)?),
             Self::Map(key, value) => Self::Map(boxed(key)?, boxed(value)?),
             Self::Tuple(fields) => Self::Tuple(fields.iter().map(Self::frozen).collect::<Result<_>>()?),
-            Self::Counter => return Err(unsupported!("counters")),
             Self::Vector(..) => return Err(unsupported!("vectors")),
             Self::Custom(_) => return Err(unsupported!("custom types")),
             Self::User(user) => {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::expression::{Bindings, Expr, Input, Moment, RowInputs};
 use crate::schema::{Table, key_component};
-use crate::types::{order, wire};
+use crate::types::{counter, order, wire};
 
 /// What a column id means to a projection.
 #[derive(Clone, Copy, Debug)]
@@ -110,10 +110,8 @@ type Cursor<'a> = (usize, &'a [u8]);
 
 impl<'a> LiveRow<'a> {
     fn cell(&self, column: ColumnId) -> Option<Cell<'a>> {
-        self.row
-            .cells()
-            .find(|cell| cell.column == column)
-            .filter(|cell| cell.value(self.moment.seconds()).is_some())
+        let cells = self.row.cells().take_while(|cell| cell.column <= column);
+        cells.filter(|cell| cell.column == column).find(|cell| cell.value(self.moment.seconds()).is_some())
     }
 
     #[inline]
@@ -137,6 +135,10 @@ impl<'a> LiveRow<'a> {
                 cursor.0 = index + 1;
             }
             Input::Cell(column) => wire::put_item(out, self.cell(column).and_then(|cell| cell.value(now))),
+            Input::Counter(column) => {
+                let total = counter::total(self.row, column, now).map(i64::to_be_bytes);
+                wire::put_item(out, total.as_ref().map(|bytes| &bytes[..]));
+            }
             Input::Writetime(column) => {
                 let timestamp = self.cell(column).map(|cell| cell.timestamp.0.to_be_bytes());
                 wire::put_item(out, timestamp.as_ref().map(|bytes| &bytes[..]));

@@ -169,6 +169,11 @@ impl<'p> Query<'p> {
         &self.plan.table
     }
 
+    /// Whether it names one partition at most, as a SERIAL read must.
+    pub fn is_of_one_partition(&self) -> bool {
+        matches!(&self.parts, Parts::Partitions { keys, .. } if keys.len() <= 1)
+    }
+
     /// The reads to run next, which may run concurrently. None once the query has finished.
     #[inline]
     pub fn reads(&self) -> &[Read] {

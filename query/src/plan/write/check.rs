@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Action, Modification, timestamp_term};
+use super::{Action, Condition, Delta, Modification, timestamp_term};
 use crate::error::{Result, invalid, require, unsupported};
 use crate::expression::{Expr, Resolver, label};
 use crate::plan::Catalog;
 use crate::plan::restrictions::{Gap, Restrictions, names};
-use crate::schema::{ColumnKind, Table};
-use crate::syntax::ast::{self, Change, Condition, Name, Term};
+use crate::schema::{Column, ColumnKind, Table};
+use crate::syntax::ast::{self, Change, Name, Term};
 use crate::system;
 use crate::types::Type;
 
@@ -26,22 +26,19 @@ impl Modification {
         system::refuse_change(&table.keyspace)?;
         resolver.table = Some(table);
         resolver.size += size_of::<Self>();
-        if let Some(condition) = &write.condition {
-            let condition = match condition {
-                Condition::Exists => "EXISTS".into(),
-                Condition::NotExists => "NOT EXISTS".into(),
-                Condition::Columns(relations) => format!("{} …", label(&relations[0].left)),
-            };
-            return Err(unsupported!("lightweight transactions (IF {condition})"));
-        }
+        check_clauses(write, table)?;
 
-        let mut assigned = Assigned::new();
+        let (mut assigned, mut deltas) = (Assigned::new(), Vec::new());
         let restrictions = match &write.change {
             Change::InsertJson => return Err(unsupported!("INSERT JSON")),
             Change::Insert(columns, values) => insert(columns, values, table, resolver, &mut assigned)?,
             Change::Update(assignments) => {
                 for (target, value) in assignments {
-                    assign(regular_column(target, table)?, value, table, resolver, &mut assigned)?;
+                    let position = regular_column(target, table)?;
+                    match delta(&table.columns[position], value, resolver)? {
+                        Some(delta) => deltas.push(delta),
+                        None => assign(position, value, table, resolver, &mut assigned)?,
+                    }
                 }
                 key_restrictions(write, true, table, resolver)?
             }
@@ -52,17 +49,25 @@ impl Modification {
                 key_restrictions(write, !targets.is_empty(), table, resolver)?
             }
         };
+        require!(
+            write.condition.is_none() || restrictions.names_rows(table),
+            "IF tests one row, so it needs the whole primary key; fix {} with =",
+            names(&table.clustering_key()[restrictions.prefix_len()..], ", ")
+        );
+        deltas.sort_by_key(|delta| delta.column);
         let mut cells: Vec<_> =
             assigned.into_iter().map(|(at, value)| (table.columns[at].id, value)).collect();
         cells.sort_unstable_by_key(|(column, _)| *column);
         let action = match &write.change {
             Change::Delete(targets) if targets.is_empty() => Action::DeleteRows,
+            _ if !deltas.is_empty() => Action::Add(deltas),
             change => Action::Set { cells, marker: matches!(change, Change::Insert(..)) },
         };
         Ok(Self {
             table: Arc::clone(table),
             restrictions,
             action,
+            condition: write.condition.as_ref().map(|it| Condition::new(it, table, resolver)).transpose()?,
             timestamp: timestamp_term(&write.using, resolver)?,
             ttl: write
                 .using
@@ -71,6 +76,48 @@ impl Modification {
                 .map(|term| resolver.value(term, "[ttl]", &Type::Int))
                 .transpose()?,
         })
+    }
+}
+
+/// Refuses the clauses that do not go with conditions or with counters.
+fn check_clauses(write: &ast::Write, table: &Table) -> Result<()> {
+    let ast::Write { change, using, condition, .. } = write;
+    if table.has_counters() {
+        require!(
+            !matches!(change, Change::Insert(..) | Change::InsertJson),
+            "{table} holds counters, which cannot be inserted; add to them with UPDATE"
+        );
+        require!(condition.is_none(), "{table} holds counters, so a write to it cannot have an IF");
+        require!(using.ttl.is_none(), "{table} holds counters, which cannot have a TTL");
+        require!(
+            using.timestamp.is_none(),
+            "{table} holds counters, so a write to it cannot have a timestamp"
+        );
+    }
+    require!(
+        condition.is_none() || using.timestamp.is_none(),
+        "a conditional write cannot have a timestamp; it gets one when it is agreed on"
+    );
+    Ok(())
+}
+
+/// Reads `c = c + n` and `c = c - n`, which are for counters and are all that counters take.
+fn delta(
+    Column { id, name, ty, .. }: &Column,
+    value: &Term,
+    resolver: &mut Resolver,
+) -> Result<Option<Delta>> {
+    let is_counter = *ty == Type::Counter;
+    match value {
+        Term::Arithmetic(left, sign @ ('+' | '-'), amount) if matches!(&**left, Term::Column(other) if other == name) =>
+        {
+            require!(is_counter, "only a counter can be added to, and {name} is {ty}; write its whole value");
+            Ok(Some(Delta { column: *id, amount: resolver.value(amount, name, ty)?, subtract: *sign == '-' }))
+        }
+        _ if is_counter => {
+            Err(invalid!("{name} is a counter, which cannot be set; write {name} = {name} + n"))
+        }
+        _ => Ok(None),
     }
 }
 

@@ -1,0 +1,96 @@
+//! The result of a conditional write, in the shapes that Cassandra gives it.
+//!
+//! A write that applied shows only `[applied]`, and so does one that found no row. Otherwise
+//! there is a row for each live row that has a condition. It shows every column if any condition
+//! is `IF [NOT] EXISTS`, and else those that the conditions name, in a batch after the primary key.
+
+use std::collections::BTreeSet;
+
+use bincode::{Decode, Encode};
+use gyre_storage::{ColumnId, Row, Seconds};
+use smallvec::SmallVec;
+
+use super::Condition;
+use crate::expression::ColumnSpec;
+use crate::schema::{Column, ColumnKind, Table, key_component};
+use crate::types::{Type, order, wire};
+
+/// As much of a table as it takes to decide a conditional write and to show why it failed.
+#[derive(Debug, Encode, Decode)]
+pub(in crate::plan::write) struct Shape {
+    keyspace: String,
+    table: String,
+    /// Either the whole primary key comes first, or none of it is here.
+    shown: Vec<Column>,
+    /// Rising. Their cells may linger in storage, but they do not keep a row alive.
+    dropped: Vec<ColumnId>,
+}
+
+impl Shape {
+    pub fn new<'a>(table: &Table, conditions: impl Iterator<Item = &'a Condition>, batch: bool) -> Self {
+        let key = if batch { table.partition_key().len() + table.clustering_key().len() } else { 0 };
+        let mut shown = table.columns[..key].to_vec();
+        let mut seen = BTreeSet::new();
+        for condition in conditions {
+            let Some(named) = condition.columns() else {
+                shown.clone_from(&table.columns);
+                break;
+            };
+            shown.extend(named.filter(|column| seen.insert(column.id)).cloned());
+        }
+        Self {
+            keyspace: table.keyspace.clone(),
+            table: table.name.clone(),
+            shown,
+            dropped: table.dropped_columns(),
+        }
+    }
+
+    pub fn heap_size(&self) -> usize {
+        let column_size = |column: &Column| size_of::<Column>() + column.name.len() + column.ty.heap_size();
+        size_of::<Self>() + size_of_val(&self.dropped[..]) + self.shown.iter().map(column_size).sum::<usize>()
+    }
+
+    pub(super) fn is_live(&self, row: Row, now: Seconds) -> bool {
+        let mut cells = row.cells();
+        cells.marker.is_some_and(|marker| marker.is_live(now))
+            || cells
+                .any(|cell| cell.value(now).is_some() && self.dropped.binary_search(&cell.column).is_err())
+    }
+
+    pub(super) fn specs(&self, with_rows: bool) -> Vec<ColumnSpec> {
+        let shown = self.shown.iter().filter(|_| with_rows).map(|column| (column.name.as_str(), &column.ty));
+        let spec = |(name, ty): (&str, &Type)| ColumnSpec {
+            keyspace: self.keyspace.clone(),
+            table: self.table.clone(),
+            name: name.into(),
+            ty: ty.clone(),
+        };
+        [("[applied]", &Type::Boolean)].into_iter().chain(shown).map(spec).collect()
+    }
+
+    /// Appends `row` to the result of a write that did not apply.
+    pub(super) fn write_refusal(&self, key: &[u8], row: Row, now: Seconds, out: &mut Vec<u8>) {
+        let composite = self.shown.get(1).is_some_and(|column| column.kind == ColumnKind::Partition);
+        let values: SmallVec<[_; 16]> = row.cells().map(|cell| (cell.column, cell.value(now))).collect();
+        let mut clustering = row.clustering;
+        wire::put_item(out, Some(&[0]));
+        for (index, column) in self.shown.iter().enumerate() {
+            match column.kind {
+                ColumnKind::Partition => wire::put_item(out, key_component(key, index, composite)),
+                ColumnKind::Clustering { descending } => {
+                    let start = out.len();
+                    let decode = |out: &mut _| order::decode(&column.ty, &mut clustering, descending, out);
+                    if wire::put_item_with(out, decode).is_err() {
+                        out.truncate(start);
+                        wire::put_item(out, None);
+                    }
+                }
+                ColumnKind::Regular => {
+                    let found = values.binary_search_by_key(&column.id, |(id, _)| *id);
+                    wire::put_item(out, found.ok().and_then(|at| values[at].1));
+                }
+            }
+        }
+    }
+}

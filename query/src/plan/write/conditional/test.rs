@@ -1,0 +1,113 @@
+//! Tests one column of a stored row against values.
+
+use bincode::{Decode, Encode};
+use gyre_storage::{ColumnId, KeyBytes, Row, Seconds};
+
+use crate::error::Result;
+use crate::types::{Type, order};
+
+/// Values are held in the encoding of [`order`], so that comparing bytes compares them as CQL does.
+#[derive(Clone, Debug, Encode, Decode)]
+pub(super) struct Test {
+    pub column: ColumnId,
+    pub ty: Type,
+    pub part: Part,
+    pub comparison: Comparison,
+    /// It passes if the comparison holds for any of these. Only `IN` has other than one.
+    pub values: Vec<Option<KeyBytes>>,
+}
+
+/// What of the column is compared.
+#[derive(Clone, Debug, Encode, Decode)]
+pub(super) enum Part {
+    Whole,
+    /// Of a list.
+    Index(u32),
+    /// The value that a map has for this key.
+    Entry(KeyBytes),
+    /// Any element of a list or set, or any value of a map.
+    AnyValue,
+    AnyKey,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub(super) enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    pub fn needs_order(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
+    }
+
+    /// Null equals only itself, and is neither less nor greater than anything.
+    fn holds(self, found: &Option<KeyBytes>, given: &Option<KeyBytes>) -> bool {
+        match self {
+            Self::Equal => found == given,
+            Self::NotEqual => found != given,
+            _ if found.is_none() => false,
+            Self::Less => found < given,
+            Self::LessOrEqual => found <= given,
+            Self::Greater => found > given,
+            Self::GreaterOrEqual => found >= given,
+        }
+    }
+}
+
+/// A value that [`Type::normalize`] has passed, as a [`Test`] holds it.
+pub(super) fn comparable(ty: &Type, value: &[u8]) -> Result<KeyBytes> {
+    let mut bytes = KeyBytes::default();
+    order::encode(ty, value, false, &mut bytes.0).map(|()| bytes)
+}
+
+impl Test {
+    pub fn size(&self) -> usize {
+        let values =
+            self.values.iter().map(|value| size_of_val(value) + value.as_deref().map_or(0, <[u8]>::len));
+        size_of::<Self>() + values.sum::<usize>()
+    }
+
+    pub fn passes(&self, row: Option<Row>, now: Seconds) -> bool {
+        let cell = row.and_then(|row| row.cells().find(|cell| cell.column == self.column));
+        // A stored value can miss the type only if a peer sent a wrong one.
+        self.check(cell.and_then(|cell| cell.value(now))).unwrap_or(false)
+    }
+
+    fn accepts(&self, found: Option<KeyBytes>) -> bool {
+        self.values.iter().any(|given| self.comparison.holds(&found, given))
+    }
+
+    fn check(&self, stored: Option<&[u8]>) -> Result<bool> {
+        let Some(stored) = stored else { return Ok(self.accepts(None)) };
+        let stored = self.ty.normalize(stored)?;
+        if matches!(self.part, Part::Whole) || !self.ty.is_composite() {
+            return Ok(self.accepts(Some(comparable(&self.ty, &stored)?)));
+        }
+        let (mut index, mut key_matched, mut found, mut passed) = (0, false, false, false);
+        let stride = self.ty.items_per_entry();
+        self.ty.each_item(&stored, |ty, item| {
+            let item = || comparable(ty, item.unwrap_or_default());
+            let is_key = index % stride + 1 < stride;
+            let chosen = match &self.part {
+                Part::Index(wanted) => index == *wanted as usize,
+                Part::Entry(key) if is_key => {
+                    key_matched = item()? == *key;
+                    false
+                }
+                Part::Entry(_) => key_matched,
+                Part::AnyKey => is_key,
+                Part::AnyValue | Part::Whole => !is_key,
+            };
+            found |= chosen;
+            passed = passed || (chosen && self.accepts(Some(item()?)));
+            index += 1;
+            Ok(())
+        })?;
+        Ok(if found { passed } else { self.accepts(None) })
+    }
+}
