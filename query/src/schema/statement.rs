@@ -72,7 +72,7 @@ impl SchemaStatement {
                 check_name(&name.name).map_err(Error::Config)?;
                 let mut table = Table::define(&keyspace, &name.name, definition)?;
                 TableOptions::new(&definition.properties.options, text)?.apply(&mut table);
-                table.check_counters()?;
+                table.check_counters(Error::Invalid)?;
                 Action::CreateTable(table)
             }
             AlterTable(table, alteration) => {
@@ -148,7 +148,9 @@ impl SchemaStatement {
     fn change_table(&self, old: &Table, schema: &Schema) -> Result<Option<SchemaChange>> {
         let mut table = old.clone();
         match &self.action {
-            Action::AlterTable(_, edit) => edit.apply(&mut table).and_then(|()| table.check_counters())?,
+            Action::AlterTable(_, edit) => {
+                edit.apply(&mut table).and_then(|()| table.check_counters(Error::Config))?
+            }
             Action::Truncate(_) => table.storage = schema.next_storage,
             _ => return Ok(Some(SchemaChange::DropTable { keyspace: table.keyspace, name: table.name })),
         }

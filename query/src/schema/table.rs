@@ -6,7 +6,7 @@ use std::fmt;
 use bincode::{Decode, Encode};
 use gyre_storage::{ColumnId, TableId};
 
-use crate::error::{Result, did_you_mean, invalid, require, unsupported};
+use crate::error::{Error, Result, did_you_mean, invalid, require, unsupported};
 use crate::limits;
 use crate::syntax::ast::{ColumnDefinition, CreateTable};
 use crate::types::{Type, order};
@@ -118,12 +118,15 @@ impl Table {
         }
     }
 
-    /// Counters share a table with nothing else, and never expire.
-    pub(super) fn check_counters(&self) -> Result<()> {
+    /// Counters share a table with nothing else, and never expire. Cassandra puts a column that does
+    /// not fit in one class of error for CREATE and in another for ALTER, which `misfit` gives.
+    pub(super) fn check_counters(&self, misfit: fn(String) -> Error) -> Result<()> {
         let counters = self.options.contains_key(COUNTERS);
         if let Some(odd) = self.regular_columns().iter().find(|it| (it.ty == Type::Counter) != counters) {
             let Column { name, ty, .. } = odd;
-            return Err(invalid!("counters need a table of their own, so {self} cannot hold {name} {ty}"));
+            return Err(misfit(format!(
+                "counters need a table of their own, so {self} cannot hold {name} {ty}"
+            )));
         }
         require!(
             !counters || self.default_ttl == 0,

@@ -270,8 +270,11 @@ impl<'a> Parser<'a> {
     /// A relation after IF.
     pub fn column_condition(&mut self) -> Result<Relation<'a>> {
         let left = self.target()?;
-        if ["LIKE", "BETWEEN", "IS"].iter().any(|word| self.sees(0, word)) {
-            return Err(self.expected("=, !=, <, <=, >, >=, IN or CONTAINS"));
+        let is_part = !matches!(left, Term::Column(_));
+        if ["LIKE", "BETWEEN", "IS"].iter().any(|word| self.sees(0, word))
+            || (is_part && self.sees(0, "CONTAINS"))
+        {
+            return Err(self.expected("=, !=, <, <=, >, >=, IN or, after a whole column, CONTAINS"));
         }
         self.comparison(left)
     }

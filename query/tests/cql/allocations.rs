@@ -18,10 +18,10 @@ fn series() -> Database {
     let Plan::Write(write) = &insert.plan else { panic!("not a write") };
     for at in (0..50i64).map(i64::to_be_bytes) {
         let values = [SENSOR, Value::Bytes(&at), TEXT, TEXT, TEXT, TEXT, TEXT];
-        let mut mutations = None;
-        let counted = measure(|| mutations = write.mutations(&values, None, &mut database.clock).ok());
+        let mut effect = None;
+        let counted = measure(|| effect = write.effect(&values, None, &mut database.clock).ok());
         assert_eq!(counted.count_total, 1);
-        database.apply(&mutations.unwrap());
+        database.apply(effect.unwrap());
     }
     database
 }

@@ -2,19 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use bincode::{Decode, Encode};
 use gyre_query::system::{self, ClusterView, NodeView};
 use gyre_query::{
-    Environment, Mutations, Plan, Prepared, Result, Rows, Schema, SchemaEvent, Select, SelectOptions, Table,
-    Value, prepare,
+    ColumnSpec, Effect, Environment, Increment, Plan, Prepared, Result, Rows, Schema, SchemaEvent, Select,
+    SelectOptions, Table, Value, prepare,
 };
 use gyre_ring::{HostId, Token};
-use gyre_storage::{MemoryTable, Page, Read, TableId, Timestamp};
+use gyre_storage::{
+    Key, MemoryTable, Mutation, Page, Partition, Read, Scope, Seconds, Slice, TableId, Timestamp,
+};
 
 pub const UNPAGED: SelectOptions = SelectOptions { page_size: None, paging_state: None, max_bytes: 1 << 24 };
 
 /// Stands still, in microseconds.
 #[derive(Clone, Copy)]
 pub struct Clock(pub i64);
+
+impl Clock {
+    pub fn seconds(self) -> Seconds {
+        Seconds(self.0 as u64 / 1_000_000)
+    }
+}
 
 impl Environment for Clock {
     fn now_micros(&mut self) -> i64 {
@@ -34,6 +43,7 @@ impl Environment for Clock {
 pub enum Outcome {
     Done,
     Rows(Rows),
+    Verdict(Vec<ColumnSpec>, Rows),
     Schema(Option<SchemaEvent>),
 }
 
@@ -81,18 +91,55 @@ impl Database {
                 return Ok(Outcome::Schema(event));
             }
             Plan::Write(write) => {
-                let mutations = write.mutations(values, None, &mut self.clock)?;
-                self.apply(&mutations);
+                let effect = write.effect(values, None, &mut self.clock)?;
+                return Ok(self.apply(effect));
             }
             Plan::Use(keyspace) => self.keyspace.clone_from(keyspace),
         }
         Ok(Outcome::Done)
     }
 
-    pub fn apply(&mut self, mutations: &Mutations) {
-        for (table, mutation) in mutations {
-            self.tables.entry(table.storage).or_default().apply(mutation);
-        }
+    /// What needs a read is first sent through its encoding, as it would be to another node.
+    pub fn apply(&mut self, effect: Effect) -> Outcome {
+        let (timestamp, now) = (Timestamp(self.clock.0), self.clock.seconds());
+        let mutations = match effect {
+            Effect::Plain(mutations) | Effect::Logged(mutations) => mutations,
+            Effect::Counters { increments, deletes } => {
+                for (table, increment) in increments {
+                    let increment: Increment = forwarded(&increment);
+                    let current = self.current(table, increment.key(), increment.slices());
+                    // Owners take turns, so that counters have several shards.
+                    let shard = self.clock.0 as u64 % 3;
+                    self.write(table, &increment.apply(partition(&current), shard, timestamp));
+                }
+                deletes
+            }
+            Effect::Conditional(table, conditional) => {
+                let conditional = forwarded(&conditional);
+                let current = self.current(table, conditional.key(), conditional.slices());
+                let (mutation, verdict) = conditional.decide(partition(&current), timestamp, now);
+                mutation.inspect(|mutation| self.write(table, mutation));
+                return Outcome::Verdict(conditional.columns(&verdict), forwarded(&verdict).into_rows());
+            }
+        };
+        mutations.iter().for_each(|(table, mutation)| self.write(table, mutation));
+        Outcome::Done
+    }
+
+    fn write(&mut self, table: &Table, mutation: &Mutation) {
+        self.tables.entry(table.storage).or_default().apply(mutation);
+    }
+
+    /// No more of a partition than the slices hold.
+    pub fn current(&self, table: &Table, key: &Key, slices: &[Slice]) -> Option<Mutation> {
+        assert!(slices.is_sorted_by(|a, b| a.end <= b.start));
+        let parts = slices.iter().flat_map(|slice| {
+            let (scope, now) = (Scope::Partition(key.clone()), self.clock.seconds());
+            let read =
+                Read { table: table.storage, scope, slice: slice.clone(), reversed: false, rows: 2, now };
+            Page::default().lacks(&read, &self.read(table, &read))
+        });
+        Mutation::merge(parts.collect())
     }
 
     pub fn read(&self, table: &Table, read: &Read) -> Page {
@@ -144,6 +191,15 @@ impl Database {
             }
         }
     }
+}
+
+pub fn partition(current: &Option<Mutation>) -> Option<Partition<'_>> {
+    current.as_ref().map(|current| current.as_ref().partition())
+}
+
+pub fn forwarded<T: Encode + Decode<()>>(value: &T) -> T {
+    let bytes = bincode::encode_to_vec(value, bincode::config::standard()).unwrap();
+    bincode::decode_from_slice(&bytes, bincode::config::standard()).unwrap().0
 }
 
 pub fn select(prepared: &Prepared) -> &Select {

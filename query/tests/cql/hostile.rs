@@ -37,7 +37,7 @@ fn grid() -> Database {
     ])
 }
 
-fn damaged(mut bytes: Vec<u8>, at: Index, patch: &[u8], cut: usize) -> Vec<u8> {
+pub fn damaged(mut bytes: Vec<u8>, at: Index, patch: &[u8], cut: usize) -> Vec<u8> {
     let at = at.index(bytes.len() + 1);
     bytes.splice(at..bytes.len().min(at + cut), patch.iter().copied());
     bytes

@@ -1,7 +1,8 @@
 //! What the server and the shell use that a script cannot reach.
 
 use gyre_query::{
-    BatchKind, Error, EventKind, Keyspace, Plan, Schema, Type, Value, batch, from_json, split_script, to_json,
+    BatchKind, Effect, Error, EventKind, Keyspace, Plan, Schema, Type, Value, batch, from_json, split_script,
+    to_json,
 };
 use gyre_ring::Replication;
 use gyre_storage::Timestamp;
@@ -49,12 +50,13 @@ fn a_batch_message_makes_one_mutation_for_each_partition() {
     let select = database.prepare("SELECT writetime(v) FROM t").unwrap();
     let parts = [(&insert, &[ONE, TWO][..]), (&insert, &[TWO, ONE]), (&insert, &[ONE, ONE])];
     let clock = &mut database.clock;
-    assert!(matches!(batch(BatchKind::Logged, &parts, None, clock), Err(Error::Unsupported(_))));
+    assert!(matches!(batch(BatchKind::Logged, &parts, None, clock), Ok(Effect::Logged(_))));
+    assert!(matches!(batch(BatchKind::Logged, &[parts[0], parts[2]], None, clock), Ok(Effect::Plain(_))));
     assert!(matches!(batch(BatchKind::Unlogged, &[(&select, &[])], None, clock), Err(Error::Invalid(_))));
 
-    let mutations = batch(BatchKind::Unlogged, &parts, Some(Timestamp(5)), clock).unwrap();
-    assert_eq!(mutations.len(), 2);
-    database.apply(&mutations);
+    let effect = batch(BatchKind::Unlogged, &parts, Some(Timestamp(5)), clock).unwrap();
+    assert!(matches!(&effect, Effect::Plain(mutations) if mutations.len() == 2));
+    database.apply(effect);
     let Outcome::Rows(rows) = database.execute(&select, &[]).unwrap() else { panic!("no rows") };
     assert_eq!(rows.values().flatten().collect::<Vec<_>>(), [5i64.to_be_bytes(); 3]);
 }

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod database;
+mod drafts;
 mod hostile;
 mod interface;
 mod scripts;

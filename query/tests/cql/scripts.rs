@@ -101,6 +101,7 @@ fn execute(database: &mut Database, prepared: &Prepared, arguments: &[String]) -
             database.check_paging(select(prepared), &values, &rows);
             table(&prepared.columns, &rows)
         }
+        Outcome::Verdict(columns, rows) => table(&columns, &rows),
         Outcome::Schema(Some(event)) => {
             let table = event.table.map(|table| format!(".{table}")).unwrap_or_default();
             format!("{} {}{table}", event.kind.as_str(), event.keyspace)

@@ -10,6 +10,7 @@ use super::{Action, Delta, Modification, Mutations};
 use crate::error::{Result, invalid, require};
 use crate::expression::{Bindings, Datum};
 use crate::limits;
+use crate::plan::restrictions::Restrictions;
 use crate::schema::Table;
 use crate::types::wire;
 
@@ -49,6 +50,17 @@ const ROW_OVERHEAD: usize = 32;
 const CELL_OVERHEAD: usize = 6;
 
 impl Modification {
+    #[inline]
+    fn deletes_partitions(&self) -> bool {
+        let Restrictions { prefix, bounds, .. } = &self.restrictions;
+        matches!(self.action, Action::DeleteRows) && prefix.is_empty() && bounds.is_empty()
+    }
+
+    /// Whether it deletes partitions or ranges of rows.
+    pub(super) fn deletes_many_rows(&self) -> bool {
+        self.deletes_partitions() || !self.restrictions.names_rows(&self.table)
+    }
+
     /// The cells of an addition to counters hold its deltas.
     pub(super) fn build<'p>(
         &'p self,
@@ -62,7 +74,7 @@ impl Modification {
         let (assignments, marker, row_deletion) = match &self.action {
             Action::Set { cells, marker } => (&cells[..], *marker, None),
             Action::Add(_) => (&[][..], false, None),
-            Action::DeleteRows if restrictions.prefix.is_empty() && restrictions.bounds.is_empty() => {
+            Action::DeleteRows if self.deletes_partitions() => {
                 return output.add(table, keys, 0, Some(deletion), |_| {});
             }
             Action::DeleteRows if restrictions.names_rows(table) => (&[][..], false, Some(deletion)),

@@ -7,6 +7,7 @@ use gyre_storage::{Key, Mutation, Timestamp};
 use smallvec::SmallVec;
 
 use super::build::Output;
+use super::conditional::just_before;
 use super::draft::UNSTAMPED;
 use super::{Action, Class, Conditional, Effect, Increment, Modification, Mutations, Shape, Write};
 use crate::error::{Result, require};
@@ -111,7 +112,8 @@ fn conditional<'p>(located: &[Located<'p, '_>], shape: &Arc<Shape>) -> Result<Ef
     let (mut output, mut checks) = (Output::default(), Vec::with_capacity(1));
     for Located { statement, bindings, keys, .. } in located {
         require!(keys[0] == *key, "a batch with conditions must stay within one partition");
-        statement.build(keys, UNSTAMPED, bindings, &mut output)?;
+        let timestamp = if statement.deletes_many_rows() { just_before(UNSTAMPED) } else { UNSTAMPED };
+        statement.build(keys, timestamp, bindings, &mut output)?;
         if let Some(condition) = &statement.condition {
             checks.push(condition.bind(&statement.restrictions.prefixes(table, bindings)?[0], bindings)?);
         }

@@ -165,9 +165,6 @@ fn subject<'c>(
 ) -> Result<(Subject, String, &'c Type)> {
     let (key_name, value_name) = (format!("key({name})"), format!("value({name})"));
     Ok(match (element, operator, ty.thawed()) {
-        (Some(_), Operator::Contains | Operator::ContainsKey, _) => {
-            return Err(invalid!("CONTAINS looks into a whole column, not into an element of {name}"));
-        }
         (Some(index), _, Type::List(value)) => {
             (Subject::Index(resolver.value(index, &format!("idx({name})"), &Type::Int)?), value_name, value)
         }

@@ -117,7 +117,8 @@ impl Conditional {
     /// What to write, if anything, and what to tell the client.
     ///
     /// `current` is the partition as far as the slices reach; it may hold more rows.
-    /// `timestamp` stamps everything written, and times to live count from `now`.
+    /// `timestamp` stamps what is written, and must follow all that the partition holds. Times to live
+    /// count from `now`.
     pub fn decide(
         &self,
         current: Option<Partition<'_>>,
@@ -152,14 +153,16 @@ impl Conditional {
         self.shape.specs(verdict.count > 0)
     }
 
-    /// All of the draft shares one timestamp, so what won a merge within it still does.
+    /// Timestamps within the draft keep their order, so what won a merge there still does.
     fn stamped(&self, timestamp: Timestamp, now: Seconds) -> Mutation {
         let change = self.draft.change();
         let deletion = Deletion { timestamp, at: now };
+        let replaces = change.rows().next().is_some();
+        let wide = Deletion { timestamp: if replaces { just_before(timestamp) } else { timestamp }, at: now };
         let renew = |Expiry { ttl, .. }| Expiry { ttl, at: Seconds(now.0.saturating_add(ttl.into())) };
         let capacity = self.draft.change_size() + 8 * self.slices().len();
-        Mutation::build(self.key().as_ref(), capacity, change.deletion.map(|_| deletion), |partition| {
-            partition.ranges(change.ranges().map(|range| RangeTombstone { deletion, ..range }));
+        Mutation::build(self.key().as_ref(), capacity, change.deletion.map(|_| wide), |partition| {
+            partition.ranges(change.ranges().map(|range| RangeTombstone { deletion: wide, ..range }));
             for row in change.rows() {
                 let cells = row.cells();
                 let marker =
@@ -176,6 +179,12 @@ impl Conditional {
             }
         })
     }
+}
+
+/// When a conditional batch deletes a range or the partition. That covers all that is older than the
+/// batch and nothing that it writes, so it can replace what it deletes (CASSANDRA-6069).
+pub(super) fn just_before(timestamp: Timestamp) -> Timestamp {
+    Timestamp(timestamp.0.saturating_sub(1))
 }
 
 impl Encode for Conditional {
