@@ -6,6 +6,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use gyre_storage::{Disk, FakeDisk};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
+use tracing::Span;
 
 use super::network::Network;
 use super::notes::FakeNotes;
@@ -30,12 +32,21 @@ type Work = (Duration, Box<dyn FnOnce() + Send>);
 pub(super) struct Machine {
     pub disk: FakeDisk,
     pub notes: Arc<FakeNotes>,
+    /// How many microseconds its wall clock is ahead.
+    pub skew: Arc<AtomicI64>,
+}
+
+impl Machine {
+    pub fn new(disk: FakeDisk) -> Self {
+        Self { disk, notes: Arc::default(), skew: Arc::default() }
+    }
 }
 
 struct FakeHost {
     address: IpAddr,
     disk: FakeDisk,
     notes: Arc<FakeNotes>,
+    skew: Arc<AtomicI64>,
     network: Arc<Network>,
     dice: Mutex<Rng>,
     helpers: mpsc::UnboundedSender<Work>,
@@ -51,7 +62,7 @@ impl Host for FakeHost {
     }
 
     fn now_micros(&self) -> i64 {
-        BEGINNING_MICROS + self.network.elapsed().as_micros() as i64
+        BEGINNING_MICROS + self.network.elapsed().as_micros() as i64 + self.skew.load(Relaxed)
     }
 
     fn random(&self) -> u128 {
@@ -75,6 +86,8 @@ impl Host for FakeHost {
 pub(super) struct Process {
     pub node: Arc<Node>,
     pub api: Api,
+    /// Names the node in the logs.
+    pub span: Span,
     address: SocketAddr,
     network: Arc<Network>,
     brake: Rc<Brake>,
@@ -105,11 +118,13 @@ impl Process {
             address: config.listen,
             disk: machine.disk.clone(),
             notes: machine.notes.clone(),
+            skew: machine.skew.clone(),
             network: network.clone(),
             dice: Mutex::new(Rng::with_seed(seed)),
             helpers,
         };
-        let (node, mailboxes) = Node::open(Arc::new(host), config, addresses)?;
+        let span = tracing::error_span!("node", at = %config.listen);
+        let (node, mailboxes) = span.in_scope(|| Node::open(Arc::new(host), config, addresses))?;
         network.listen(addresses.link, node.handles().to_vec());
 
         let mut tasks = LocalSet::new();
@@ -120,14 +135,15 @@ impl Process {
             }
         });
         let brake = Rc::new(Brake::default());
-        let held = brake.clone();
+        let (held, within) = (brake.clone(), span.clone());
         let task = spawn_local(poll_fn(move |context| {
             held.waker.replace(Some(context.waker().clone()));
-            if held.is_on.get() { Poll::Pending } else { tasks.poll_unpin(context) }
+            if held.is_on.get() { Poll::Pending } else { within.in_scope(|| tasks.poll_unpin(context)) }
         }));
         Ok(Self {
             api: Api::new(node.clone()),
             node,
+            span,
             address: addresses.link,
             network: network.clone(),
             brake,

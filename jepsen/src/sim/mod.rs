@@ -2,13 +2,17 @@
 //!
 //! Everything that could differ between two runs is drawn from the seed, and time passes only when
 //! every node waits. Nodes go by numbers: node 3 listens on 127.0.0.3. Gossip does not run, so the
-//! world itself tells each node which peers have gone silent.
+//! world itself tells each node which peers have gone silent, and which have a newer epoch.
 
+mod disks;
+mod faults;
+mod load;
 mod machine;
 mod network;
 mod notes;
+mod seeds;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
@@ -16,16 +20,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use disks::Place;
 use fastrand::Rng;
+pub use faults::Fault;
 use futures_util::FutureExt;
 use gyre_node::{Api, ApiError, Config, Node, NodeError};
-use gyre_storage::{Disk, FakeDisk, Mode, Wait};
+use gyre_storage::{Disk, FakeDisk};
+pub use load::Load;
 use machine::{Machine, Process};
 use network::Network;
+pub use seeds::{simulate, sweep};
 use serde_json::{Value as Json, json};
 use tokio::runtime::Builder;
 use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 /// How many seconds gossip would take to doubt a silent peer.
 const SILENCE: u32 = 4;
@@ -42,6 +50,15 @@ struct Inner {
     processes: RefCell<BTreeMap<u8, Process>>,
     /// Why each node that stopped by itself did so.
     endings: RefCell<BTreeMap<u8, Result<(), Arc<NodeError>>>>,
+    /// Of the nodes that a trial has added.
+    options: RefCell<BTreeMap<u8, faults::Options>>,
+}
+
+thread_local!(static BEGAN: Cell<Option<Instant>> = const { Cell::new(None) });
+
+/// The simulated time of this thread's world, for its logs.
+pub fn elapsed() -> Duration {
+    BEGAN.get().map_or(Duration::ZERO, |began| began.elapsed())
 }
 
 pub fn address(node: u8) -> IpAddr {
@@ -59,6 +76,7 @@ impl World {
         let runtime = runtime.expect("a runtime without I/O can always be built");
         let panics = watch_panics();
         let trace = LocalSet::new().block_on(&runtime, async {
+            BEGAN.set(Some(Instant::now()));
             let mut dice = Rng::with_seed(seed);
             let world = World(Rc::new(Inner {
                 network: Network::new(dice.u64(..)),
@@ -66,6 +84,7 @@ impl World {
                 machines: RefCell::default(),
                 processes: RefCell::default(),
                 endings: RefCell::default(),
+                options: RefCell::default(),
             }));
             spawn_local(world.clone().watch());
             timeout(LIMIT, scenario(&world)).await.unwrap_or_else(|_| panic!("seed {seed} is stuck"));
@@ -96,9 +115,7 @@ impl World {
         };
         adjust(&mut config);
         let mut machines = self.0.machines.borrow_mut();
-        let machine = machines
-            .entry(node)
-            .or_insert_with(|| Machine { disk: FakeDisk::new(dice.u64(..)), notes: Arc::default() });
+        let machine = machines.entry(node).or_insert_with(|| Machine::new(FakeDisk::new(dice.u64(..))));
         let process = Process::start(machine, &self.0.network, config, dice.u64(..))?;
         self.0.endings.borrow_mut().remove(&node);
         assert!(self.0.processes.borrow_mut().insert(node, process).is_none(), "node {node} was running");
@@ -159,10 +176,8 @@ impl World {
     pub fn damage(&self, node: u8, fraction: f64) {
         let disk = &self.0.machines.borrow()[&node].disk;
         let flip = |name: &String| {
-            let (file, mut byte) = (disk.open(name, Mode::Cached)?, [0]);
-            let offset = (file.size()? as f64 * fraction) as u64;
-            file.read_at(&mut byte, offset, Wait::ForDisk)?;
-            file.write_at(&[!byte[0]], offset).and_then(|()| file.sync())
+            let offset = disks::read(disk, name)?.len() as f64 * fraction;
+            disks::flip(disk, name, offset as u64, u8::MAX)
         };
         let names = disk.list().expect("the disk is alive");
         names.iter().filter(|name| name.ends_with(".table")).try_for_each(flip).expect("the disk is alive");
@@ -172,14 +187,9 @@ impl World {
     pub fn copy_disk(&self, from: u8, to: u8) {
         let mut machines = self.0.machines.borrow_mut();
         let (source, disk) = (&machines[&from].disk, FakeDisk::new(self.dice().u64(..)));
-        let copy = |name: &String| {
-            let file = source.open(name, Mode::Cached)?;
-            let mut bytes = vec![0; file.size()? as usize];
-            file.read_at(&mut bytes, 0, Wait::ForDisk)?;
-            disk.create(name)?.write_at(&bytes, 0)
-        };
+        let copy = |name: &String| disk.create(name)?.write_at(&disks::read(source, name)?, 0);
         source.list().and_then(|names| names.iter().try_for_each(copy)).expect("the disks are alive");
-        machines.insert(to, Machine { disk, notes: Arc::default() });
+        machines.insert(to, Machine::new(disk));
     }
 
     pub fn set_paused(&self, node: u8, paused: bool) {
@@ -189,11 +199,17 @@ impl World {
     /// Cuts all traffic between `some` nodes and the `others`, both ways.
     pub fn partition(&self, some: &[u8], others: &[u8]) {
         for (&one, &other) in some.iter().flat_map(|one| others.iter().map(move |other| (one, other))) {
-            self.0.network.cut(address(one), address(other));
-            self.0.network.cut(address(other), address(one));
+            self.cut(one, other);
+            self.cut(other, one);
         }
     }
 
+    /// Holds up what one node sends to another.
+    pub fn cut(&self, from: u8, to: u8) {
+        self.0.network.cut(address(from), address(to));
+    }
+
+    /// Ends every fault of the network.
     pub fn heal(&self) {
         self.0.network.heal();
     }
@@ -240,12 +256,15 @@ impl World {
             }
             let processes = self.0.processes.borrow();
             for (&node, process) in processes.iter().filter(|(_, process)| !process.is_paused()) {
+                let _within = process.span.enter();
                 for (&peer, other) in processes.iter() {
                     let is_silent = other.is_paused() || self.0.network.is_cut(address(peer), address(node));
                     let seconds = silent.entry((node, peer)).or_default();
                     *seconds = if is_silent { *seconds + 1 } else { 0 };
                     if *seconds >= SILENCE {
                         process.node.suspect(other.node.id());
+                    } else if !is_silent {
+                        process.node.overhear(&other.node);
                     }
                 }
             }
@@ -255,7 +274,7 @@ impl World {
 
 /// How many panics this thread has had. A task that panics would otherwise just vanish.
 fn watch_panics() -> usize {
-    thread_local!(static PANICS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+    thread_local!(static PANICS: Cell<usize> = const { Cell::new(0) });
     static HOOK: std::sync::Once = std::sync::Once::new();
     HOOK.call_once(|| {
         let usual = std::panic::take_hook();

@@ -1,7 +1,6 @@
 //! Each kind of change, under load and with no fault: no client may notice.
 
-use gyre_jepsen::registers::{KEYS, Load};
-use gyre_jepsen::sim::World;
+use gyre_jepsen::sim::{Load, World};
 use serde_json::json;
 
 use crate::harness::*;
@@ -57,7 +56,7 @@ fn the_factor_goes_from_one_to_three_and_back() {
         for copies in [3, 1, 2, 3] {
             run(world, 2, &format!("ALTER KEYSPACE load {}", factor(copies))).await;
             assert_eq!(settle(world).await["state"], "done");
-            let place = json!({ "keyspace": "load", "table": "registers", "key": [1] }).to_string();
+            let place = json!({ "keyspace": "load", "table": "monotonic_rows", "key": [1] }).to_string();
             assert_eq!(
                 world.api(1).locate(place).await.unwrap()["replicas"].as_array().unwrap().len(),
                 copies
@@ -165,7 +164,7 @@ fn a_range_that_leaves_and_returns_brings_back_no_deleted_row() {
         world.form(2).await;
         run(world, 1, &format!("CREATE KEYSPACE shop {}", factor(1))).await;
         run(world, 1, "CREATE TABLE shop.rows (p int PRIMARY KEY) WITH gc_grace_seconds = 0").await;
-        for key in 0..KEYS {
+        for key in 0..Load::KEYS {
             run(world, 1, &format!("INSERT INTO shop.rows (p) VALUES ({key})")).await;
         }
         ask(world, 1, "weight", &[2], json!({ "weight": 0 })).await.unwrap();
@@ -173,7 +172,7 @@ fn a_range_that_leaves_and_returns_brings_back_no_deleted_row() {
         world.crash(2);
         world.start(2, &[]);
         settle(world).await;
-        for key in 0..KEYS {
+        for key in 0..Load::KEYS {
             run(world, 1, &format!("DELETE FROM shop.rows WHERE p = {key}")).await;
         }
         seconds(2).await;

@@ -1,17 +1,21 @@
 //! What most scenarios begin and end with.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use gyre_jepsen::registers::{Load, TABLE};
-use gyre_jepsen::sim::{World, address};
+use gyre_jepsen::sim::{Load, World, address};
 use gyre_node::ApiError;
 use serde_json::{Value as Json, json};
 
-/// Runs a scenario under `quick` seeds, or as many as `GYRE_SEEDS` says, from `GYRE_SEED` on.
-pub fn under_seeds(quick: u64, scenario: impl AsyncFn(&World)) {
+/// `quick` seeds, or as many as `GYRE_SEEDS` says, from `GYRE_SEED` on.
+pub fn seeds(quick: u64) -> Range<u64> {
     let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let first = number("GYRE_SEED", 0);
-    for seed in first..first + number("GYRE_SEEDS", quick) {
+    first..first + number("GYRE_SEEDS", quick)
+}
+
+pub fn under_seeds(quick: u64, scenario: impl AsyncFn(&World)) {
+    for seed in seeds(quick) {
         println!("seed {seed}");
         World::run(seed, &scenario);
     }
@@ -34,7 +38,6 @@ pub async fn loaded(world: &World, nodes: u8, options: &str) -> Load {
     world.form(nodes).await;
     settle(world).await;
     run(world, 1, &format!("CREATE KEYSPACE load {options}")).await;
-    run(world, 1, TABLE).await;
     Load::start(world).await
 }
 

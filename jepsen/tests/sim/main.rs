@@ -6,5 +6,8 @@ mod changes;
 mod faults;
 mod harness;
 mod identity;
+#[cfg(debug_assertions)]
+mod planted;
 mod quorums;
 mod schema;
+mod trials;

@@ -37,25 +37,6 @@ fn a_table_created_on_two_nodes_at_once_is_one_table() {
     under_seeds(10, race);
 }
 
-#[test]
-fn a_seed_replays_exactly() {
-    let scenario = async |world: &World| {
-        race(world).await;
-        run(world, 1, "CREATE KEYSPACE load").await;
-        run(world, 1, gyre_jepsen::registers::TABLE).await;
-        let mut load = gyre_jepsen::registers::Load::start(world).await;
-        world.start(4, &[2]);
-        world.crash(3);
-        seconds(1).await;
-        world.start(3, &[]);
-        settle(world).await;
-        audit(world, &mut load).await;
-    };
-    let traces = [1, 1, 2].map(|seed| World::run(seed, scenario));
-    assert_eq!(traces[0], traces[1]);
-    assert_ne!(traces[0], traces[2]);
-}
-
 /// scylladb#3797, scylladb#6555.
 #[test]
 fn a_node_that_was_away_does_not_bring_back_a_dropped_or_truncated_table() {

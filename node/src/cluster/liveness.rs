@@ -10,8 +10,20 @@ use futures_util::future::join_all;
 
 use super::Member;
 use crate::core::Core;
+use crate::node::Node;
 
 const PAUSE: Duration = Duration::from_secs(1);
+
+impl Node {
+    /// Catches up with a member that is up and has a newer epoch. A simulator calls this in gossip's place.
+    pub fn overhear(&self, peer: &Node) {
+        let metadata = &self.view().metadata;
+        let is_ahead = self.is_up(peer.id) && peer.ledger.adopted() > metadata.epoch;
+        if let Some(member) = metadata.members.get(&peer.id).filter(|_| is_ahead).cloned() {
+            self.handle().post(|core| core.spawn(async move |core| core.check_on(&member).await));
+        }
+    }
+}
 
 impl Core {
     pub(super) async fn probe_the_down(self: &Rc<Self>) -> ! {

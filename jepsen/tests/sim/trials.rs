@@ -1,0 +1,34 @@
+//! Random schedules, as `gyre-jepsen sim` runs them. `gyre-jepsen sim --seed N` replays one.
+
+use gyre_jepsen::sim::simulate;
+use gyre_jepsen::trial::Menu;
+
+use crate::harness::seeds;
+
+fn passes(seed: u64) {
+    let (trial, _) = simulate(seed, &Menu::default());
+    assert!(trial.verdict.is_ok(), "{trial}");
+}
+
+#[test]
+fn random_schedules_keep_every_promise() {
+    seeds(24).for_each(passes);
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let menu = Menu { most_workloads: usize::MAX, ..Menu::default() };
+    let run = |seed| {
+        let (trial, trace) = simulate(seed, &menu);
+        assert!(trial.verdict.is_ok(), "{trial}");
+        (trace, trial.history)
+    };
+    let traces: Vec<u128> = seeds(4)
+        .map(|seed| {
+            let first = run(seed);
+            assert!(first == run(seed), "seed {seed} ran differently the second time");
+            first.0
+        })
+        .collect();
+    assert!(traces.windows(2).all(|pair| pair[0] != pair[1]));
+}
