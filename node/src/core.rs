@@ -1,7 +1,7 @@
 //! What one thread has for itself. A connection and its requests stay on one core.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use gyre_ring::NodeIndex;
@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 
 use crate::cluster::{self, ClusterId, Epoch, View};
+use crate::convergence::Hints;
 use crate::error::RequestError;
 use crate::front::{Clients, Statements};
 use crate::host::Stream;
@@ -30,6 +31,10 @@ pub(crate) struct Core {
     /// About the largest page that a peer has sent lately.
     pub page_hint: Cell<usize>,
     routes: RefCell<Rc<Routes>>,
+    /// Earlier routes, which requests that are under way may still hold.
+    former_routes: RefCell<Vec<Weak<Routes>>>,
+    /// Tells this core's batches apart.
+    last_batch: Cell<u128>,
 }
 
 /// A core's copy of the node's state, so that a request takes no lock to be routed.
@@ -37,6 +42,7 @@ pub(crate) struct Routes {
     version: u64,
     pub view: Arc<View>,
     pub phase: Phase,
+    pub hints: Arc<Hints>,
     /// By [`NodeIndex`].
     up: Vec<bool>,
     links: Vec<RefCell<Option<Rc<Link>>>>,
@@ -47,7 +53,7 @@ impl Routes {
         let (version, view) = (node.version(), node.view());
         let up: Vec<_> = view.metadata.members.keys().map(|&id| node.is_up(id)).collect();
         let links = up.iter().map(|_| RefCell::new(None)).collect();
-        Rc::new(Self { version, view, phase: node.phase(), up, links })
+        Rc::new(Self { version, view, phase: node.phase(), hints: node.hints.clone(), up, links })
     }
 
     #[inline]
@@ -69,9 +75,28 @@ impl Core {
     pub fn routes(&self) -> Rc<Routes> {
         let mut routes = self.routes.borrow_mut();
         if routes.version != self.node.version() {
+            let mut former = self.former_routes.borrow_mut();
+            former.retain(|routes| routes.strong_count() > 0);
+            former.push(Rc::downgrade(&routes));
             *routes = Routes::of(&self.node);
         }
         routes.clone()
+    }
+
+    /// No request that is under way on this core, or that is still to come, was born before this.
+    pub fn oldest_routes(&self) -> Epoch {
+        let current = self.position().1;
+        let former = self.former_routes.borrow();
+        former
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(|routes| routes.view.metadata.epoch)
+            .fold(current, Epoch::min)
+    }
+
+    pub fn batch_id(&self) -> u128 {
+        self.last_batch.update(|last| last.wrapping_add(1));
+        self.last_batch.get()
     }
 
     #[inline]
@@ -148,6 +173,8 @@ impl Mailbox {
             exports: Exports::default(),
             page_hint: Cell::new(0),
             routes: RefCell::new(Routes::of(&node)),
+            former_routes: RefCell::default(),
+            last_batch: Cell::new(node.host.random()),
             node,
         });
         core.spawn(async |core| core.calls.keep_time().await);

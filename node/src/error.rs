@@ -4,8 +4,10 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
+use bincode::{Decode, Encode};
 use gyre_ring::{Consistency, HostId, InvalidWeight, Shortfall};
 
+use crate::convergence::RepairError;
 use crate::movement::Refusal;
 
 /// Why a node did not start, or does not go on.
@@ -106,10 +108,24 @@ pub enum RequestError {
     NoMajority(Shortfall),
 
     #[error(
-        "only {} of {} replicas acknowledged the write{}; it may still apply. Retry only if it is idempotent",
-        .0.count.received, .0.count.required, .0.reason()
+        "only {} of {} replicas acknowledged the write{}; it may still apply. {}",
+        .0.count.received, .0.count.required, .0.reason(), .1.advice()
     )]
-    Write(Unfinished),
+    Write(Unfinished, WriteKind),
+
+    #[error("{0}; nothing was written")]
+    Declined(String),
+
+    #[error("the table was truncated or dropped meanwhile; nothing was written")]
+    Truncated,
+
+    #[error(
+        "this node's clock is {0} its peers', so it stamps no writes; nothing was written. Ask another, and set the clock"
+    )]
+    WrongClock(String),
+
+    #[error("some ranges were not repaired: {0}")]
+    Repair(#[from] RepairError),
 
     #[error("only {} of {} replicas answered the read{}", .0.count.received, .0.count.required, .0.reason())]
     Read(Unfinished),
@@ -135,8 +151,37 @@ pub enum RequestError {
     Storage(String),
 }
 
+/// Drivers decide by this whether to retry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WriteKind {
+    Simple,
+    UnloggedBatch,
+    /// The record of a logged batch, and then its parts.
+    BatchLog,
+    Batch,
+    Counter,
+    Conditional,
+}
+
+impl WriteKind {
+    /// As the native protocol has it.
+    pub fn name(self) -> &'static str {
+        ["SIMPLE", "UNLOGGED_BATCH", "BATCH_LOG", "BATCH", "COUNTER", "CAS"][self as usize]
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Simple | Self::UnloggedBatch => "Retry only if it is idempotent",
+            Self::BatchLog => "All of the batch will, or none",
+            Self::Batch => "The batch is recorded, and all of it will",
+            Self::Counter => "A retry may count twice",
+            Self::Conditional => "A read at SERIAL settles that",
+        }
+    }
+}
+
 /// A read or write that was sent, and did not reach its level.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Unfinished {
     pub level: Consistency,
     pub count: Shortfall,
@@ -145,6 +190,10 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
+    pub(crate) fn unanswered(level: Consistency) -> Self {
+        Self { level, count: Shortfall { required: 1, received: 0 }, failure: None }
+    }
+
     fn reason(&self) -> String {
         self.failure.as_ref().map_or(" in time".into(), |failure| format!(" ({failure})"))
     }
@@ -152,23 +201,36 @@ impl Unfinished {
 
 impl RequestError {
     pub fn may_have_applied(&self) -> bool {
-        matches!(self, Self::Write(_) | Self::Undecided)
+        matches!(self, Self::Write(..) | Self::Undecided)
+    }
+
+    /// This as the failure of a write of which something may have applied already.
+    pub(crate) fn unfinished(self, level: Consistency) -> Unfinished {
+        match self {
+            Self::Write(unfinished, _) => unfinished,
+            Self::Unavailable { count, .. } => Unfinished { level, count, failure: None },
+            Self::Declined(cause) => Unfinished { failure: Some(cause), ..Unfinished::unanswered(level) },
+            Self::Query(error) => {
+                Unfinished { failure: Some(error.to_string()), ..Unfinished::unanswered(level) }
+            }
+            _ => Unfinished::unanswered(level),
+        }
     }
 
     /// The native protocol's error code.
     pub fn code(&self) -> i32 {
         match self {
             Self::Query(error) => error.code(),
-            Self::Refused(_) => 0x2200,
+            Self::Refused(_) | Self::Truncated => 0x2200,
             Self::Unavailable { .. } | Self::NoMajority(_) => 0x1000,
-            Self::Overloaded | Self::Contended => 0x1001,
-            Self::NotServing => 0x1002,
-            Self::Write(Unfinished { failure: None, .. }) | Self::Undecided => 0x1100,
+            Self::Overloaded | Self::Contended | Self::Declined(_) => 0x1001,
+            Self::NotServing | Self::WrongClock(_) => 0x1002,
+            Self::Write(Unfinished { failure: None, .. }, _) | Self::Undecided => 0x1100,
             Self::Read(Unfinished { failure: None, .. }) => 0x1200,
             Self::Read(_) => 0x1300,
-            Self::Write(_) => 0x1500,
+            Self::Write(..) => 0x1500,
             Self::Unprepared(_) => 0x2500,
-            Self::Storage(_) => 0x0000,
+            Self::Storage(_) | Self::Repair(_) => 0x0000,
         }
     }
 

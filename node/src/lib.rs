@@ -2,15 +2,17 @@
 //!
 //! A request travels one way. A front door (`front`) has `gyre_query` plan it; the `coordinator`
 //! sends its reads and writes to the replicas that the ring names, over node links (`link`); each
-//! `replica` serves them from its store. `cluster` keeps the members and the schema agreed, and
-//! `movement` changes the ring.
+//! `replica` serves them from its store. `agreement` runs what must read before it writes. `cluster`
+//! keeps the members and the schema agreed, `movement` changes the ring, and `convergence` keeps replicas equal.
 //!
 //! [`Server`] runs a node on a real machine. A simulator gives [`Node::open`] a [`Host`] of its
 //! own instead, and runs the same code on one thread.
 
+mod agreement;
 mod clock;
 mod cluster;
 mod config;
+mod convergence;
 mod coordinator;
 mod core;
 mod error;

@@ -9,15 +9,19 @@ use gyre_storage::Store;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, oneshot};
 
-use crate::clock::Clock;
-use crate::cluster::{self, Epoch, Gossip, Ledger, View};
+use crate::agreement::{Agreement, Spell};
+use crate::clock::{Clock, WallClock};
+use crate::cluster::{self, Epoch, Gossip, Ledger, Metadata, View};
 use crate::config::{Addresses, Config};
+use crate::convergence::{Clearance, Damage, Hints, Repairs, Sessions};
+use crate::coordinator::Batches;
 use crate::core::{Core, CoreHandle, Mailbox};
 use crate::error::NodeError;
 use crate::front::{ClientEvent, Texts};
 use crate::host::{Host, Priority};
 use crate::memory::{Budget, Pool};
 use crate::movement::Progress;
+use crate::planted::Fault;
 use crate::replica::Upkeep;
 
 /// One member of a cluster. It does nothing until its [cores](Mailbox::serve) run.
@@ -34,14 +38,27 @@ pub struct Node {
     pub(crate) responses: Arc<Semaphore>,
     pub(crate) store: Arc<Store>,
     pub(crate) clock: Clock,
+    pub(crate) wall: WallClock,
+    /// The time at which it was opened, in microseconds.
+    pub(crate) started: i64,
     pub(crate) texts: Texts,
     pub(crate) ledger: Ledger,
     pub(crate) gossip: Gossip,
     pub(crate) upkeep: Upkeep,
     pub(crate) progress: Progress,
+    pub(crate) agreement: Agreement,
+    pub(crate) spell: Spell,
+    pub(crate) batches: Batches,
+    pub(crate) hints: Arc<Hints>,
+    pub(crate) repairs: Repairs,
+    pub(crate) sessions: Sessions,
+    pub(crate) clearance: Clearance,
+    pub(crate) damage: Damage,
     pub(crate) cores: Vec<CoreHandle>,
     /// Requests planned before this epoch are refused.
     fence: AtomicU64,
+    /// So are writes born before this one.
+    floor: AtomicU64,
     /// Counts changes of `state`, so that a core can tell without a lock that its copy is current.
     version: AtomicU64,
     state: Mutex<State>,
@@ -84,7 +101,7 @@ impl Node {
     ) -> Result<(Arc<Self>, Vec<Mailbox>), NodeError> {
         config.check()?;
         let budget = Budget::of(config.memory);
-        let store = Arc::new(Store::open(host.disk(), budget.storage, host.random() as u64)?);
+        let store = Arc::new(cluster::open_store(&*host, budget.storage)?);
         let progress = Progress::default();
         let (id, ledger, view) = cluster::recover(&*host, &store, &config, addresses, &progress)?;
         let threads = config.threads.or_else(|| std::thread::available_parallelism().ok());
@@ -93,6 +110,16 @@ impl Node {
             id,
             addresses,
             config,
+            wall: WallClock::new(host.now_micros()),
+            started: host.now_micros(),
+            agreement: Agreement::since(view.metadata.epoch),
+            spell: Spell::recover(&*host),
+            batches: Batches::recover(&store, view.metadata.floor)?,
+            hints: Arc::default(),
+            repairs: Repairs::default(),
+            sessions: Sessions::default(),
+            clearance: Clearance::default(),
+            damage: Damage::default(),
             host,
             budget,
             pool: Arc::new(Pool::new(budget.requests)),
@@ -107,6 +134,7 @@ impl Node {
             progress,
             cores,
             fence: AtomicU64::new(view.metadata.fence.0),
+            floor: AtomicU64::new(view.metadata.floor.0),
             version: AtomicU64::new(0),
             state: Mutex::new(State {
                 view: Arc::new(view),
@@ -169,6 +197,7 @@ impl Node {
     pub(crate) fn trust(&self, peer: HostId) {
         if !self.is_up(peer) && self.change(|state| state.down.remove(&peer)) {
             self.announce(peer, "up", ClientEvent::Up);
+            self.repairs.soon.notify_one();
         }
     }
 
@@ -241,11 +270,23 @@ impl Node {
 
     #[inline]
     pub(crate) fn admits(&self, planned: Epoch) -> bool {
-        planned.0 >= self.fence.load(Ordering::SeqCst)
+        planned.0 >= self.fence.load(Ordering::SeqCst) || Fault::DropFence.is_planted()
     }
 
-    pub(crate) fn raise_fence(&self, fence: Epoch) {
-        self.fence.fetch_max(fence.0, Ordering::SeqCst);
+    #[inline]
+    pub(crate) fn floor(&self) -> Epoch {
+        Epoch(self.floor.load(Ordering::SeqCst))
+    }
+
+    /// Whether a write of this birth is sure not to bring back what a purged tombstone hid.
+    #[inline]
+    pub(crate) fn takes(&self, born: Epoch) -> bool {
+        born >= self.floor() || Fault::TakeLateWrites.is_planted()
+    }
+
+    pub(crate) fn raise_bars(&self, metadata: &Metadata) {
+        self.fence.fetch_max(metadata.fence.0, Ordering::SeqCst);
+        self.floor.fetch_max(metadata.floor.0, Ordering::SeqCst);
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

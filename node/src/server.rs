@@ -116,6 +116,7 @@ async fn drain(core: Rc<Core>) {
         core.clients.dismiss();
         sleep(SOON).await;
     }
+    let _ = tokio::time::timeout(DRAIN, core.node.shelve_hints()).await;
 }
 
 /// Each table file and each connection takes a descriptor, and the usual limit is 1,024.

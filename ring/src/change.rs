@@ -132,7 +132,7 @@ impl Change<'_> {
             return Ok(pairs);
         }
         if !self.accept_loss {
-            if majorities(self.absent, &range.old, self.old).any(|is_absent| is_absent) {
+            if can_act_alone(self.absent, &range.old, self.old) {
                 return Err(Blocked::TooFewSources { first, last, absent: self.absent_among(&range.old) });
             }
             // Meeting every new quorum is not enough: the next change may do without any minority.
@@ -165,7 +165,7 @@ impl Change<'_> {
     /// Whether the old replicas that lag behind can do nothing alone, or are all absent.
     fn is_fenced(&self, range: &Move, adopted: &[NodeIndex]) -> bool {
         let behind: Vec<NodeIndex> = without(&range.old, adopted).collect();
-        self.present(&behind).next().is_none() || !majorities(&behind, &range.old, self.old).any(|lags| lags)
+        self.present(&behind).next().is_none() || !can_act_alone(&behind, &range.old, self.old)
     }
 
     fn pairs(&self, range: &Move) -> Option<Vec<Transfer>> {
@@ -188,6 +188,11 @@ impl Change<'_> {
     fn present(&self, nodes: &[NodeIndex]) -> impl Iterator<Item = NodeIndex> {
         without(nodes, self.absent)
     }
+}
+
+/// Whether `some` of the `replicas` could be a quorum, of all of them or of one datacenter.
+pub fn can_act_alone(some: &[NodeIndex], replicas: &[NodeIndex], replication: &Replication) -> bool {
+    majorities(some, replicas, replication).any(|is_majority| is_majority)
 }
 
 /// Whether `some` make a majority of the `replicas`: overall, and then wherever a local quorum can be.

@@ -20,7 +20,7 @@ use crate::HostId;
 /// Orders attempts; the proposer's id keeps those of different nodes apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct Ballot {
-    pub round: u64,
+    pub round: u128,
     pub proposer: HostId,
 }
 
@@ -68,6 +68,12 @@ impl<V> Default for Acceptor<V> {
 }
 
 impl<V: Clone> Acceptor<V> {
+    /// An acceptor as it was stored.
+    pub fn restore(promised: Ballot, accepted: Option<Proposal<V>>) -> Self {
+        let promised = accepted.as_ref().map_or(promised, |accepted| accepted.ballot.max(promised));
+        Acceptor { promised, accepted }
+    }
+
     pub fn promised(&self) -> Ballot {
         self.promised
     }

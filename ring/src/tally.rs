@@ -7,6 +7,7 @@
 //! As in Cassandra, a quorum is a majority of the configured factor, not of the replicas
 //! that happen to exist. No level is met by nobody.
 
+use bincode::{Decode, Encode};
 use smallvec::{SmallVec, smallvec};
 
 use crate::ring::DatacenterIndex;
@@ -20,7 +21,7 @@ pub struct Tally {
 }
 
 /// The first requirement that a tally has not met, as an error reports it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Shortfall {
     pub required: usize,
     pub received: usize,

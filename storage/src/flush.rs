@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::memtable::Memtable;
 use crate::read::Source;
 use crate::store::Edit;
-use crate::{Shard, Store, TableId};
+use crate::{Seconds, Shard, Store, TableId};
 
 /// How a call to flush ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,15 @@ impl Store {
     /// Whether [`Self::flush_next`] may have work to do. It is quick.
     pub fn needs_flush(&self) -> bool {
         self.memtable_bytes() >= self.sizes.memtables / 2 || self.log.overflow().is_some()
+    }
+
+    /// Whether the table's memtables hold tombstones, or cells that have expired, whose grace is over.
+    pub fn has_dead_in_memory(&self, table: TableId, now: Seconds) -> bool {
+        self.view(table).is_ok_and(|view| {
+            view.memtables
+                .iter()
+                .any(|memtable| Some(memtable.summary().first_death) <= view.grace_ended(now))
+        })
     }
 
     /// Makes what a table holds in memory due for flushing. Returns a mark for [`Self::is_flushed`].
@@ -69,7 +78,7 @@ impl Store {
         let bits = Shard::bits_to_split(memtable.bytes() as u64, self.sizes.file);
         let added = self.write_files([Source::Memtable(&memtable)], bits, None)?;
         drop(memtable);
-        self.install(Edit { table, removed: Vec::new(), added, flushed: Some(cut) })?;
+        self.install(Edit { flushed: Some(cut), ..Edit::new(table, Vec::new(), added) })?;
         Ok(Flushed::Memtable)
     }
 

@@ -9,8 +9,8 @@
 //!    makes each such step take effect at once.
 //! 4. A [`Read`] merges what all of them hold into a bounded [`Page`].
 //!
-//! Damage is found by checksums and reported, never skipped. The store reaches
-//! the world only through a [`Disk`], and has no clock and no threads.
+//! Damage is found by checksums, and what it touches is a [`Loss`] until it is rebuilt. A [`Repair`]
+//! makes replicas equal, and only what one has covered is purged. The store reaches the world only through a [`Disk`], and has no clock and no threads.
 //!
 //! ```
 //! # use gyre_storage::*;
@@ -33,6 +33,7 @@
 
 mod codec;
 mod compaction;
+mod damage;
 mod disk;
 mod error;
 mod file;
@@ -44,13 +45,17 @@ mod model;
 mod output;
 mod read;
 mod record;
+mod recovery;
+mod repair;
 mod shard;
 mod sizes;
+mod space;
 mod store;
 mod transfer;
 mod view;
 
 pub use compaction::Purge;
+pub use damage::Loss;
 #[cfg(feature = "fake-disk")]
 pub use disk::FakeDisk;
 pub use disk::{Disk, File, Mode, OsDisk, Wait};
@@ -64,6 +69,7 @@ pub use model::{
     Scope, Seconds, Slice, TableId, Timestamp,
 };
 pub use record::Record;
+pub use repair::{Coverage, Digest, Repair, Span, compare};
 use shard::Shard;
 pub use sizes::Sizes;
 pub use store::{Store, Synced, Usage};

@@ -1,12 +1,12 @@
 //! Small named values that are replaced whole and durably: the manifest, and a node's own state.
 //!
 //! ```text
-//! record = "gyre" version:u8 value checksum:u64
+//! record = copy copy
+//! copy   = "gyre" version:u8 value checksum:u64
 //! ```
 //!
-//! The value is in bincode. The checksum is XXH3 of all before it. A new value
-//! is synced under another name and then renamed, so a crash leaves the old one
-//! or the new.
+//! The value is in bincode. The checksum is XXH3 of all before it, and either copy will do. A new
+//! value is synced under another name and then renamed, so a crash leaves the old one or the new.
 
 use std::io::ErrorKind;
 
@@ -35,8 +35,10 @@ pub trait Record: Encode + Decode<()> {
         };
         let mut bytes = vec![0; file.size().doing("read", name)? as usize];
         file.read_at(&mut bytes, 0, Wait::ForDisk).doing("read", name)?;
-        let checked =
-            bytes.split_last_chunk().filter(|(body, sum)| xxh3_64(body) == u64::from_le_bytes(**sum));
+        let (first, second) = bytes.split_at(bytes.len() / 2);
+        // With the whole as a copy, a record of another layout is told from a damaged one.
+        let mut copies = [first, second, &bytes].into_iter().filter_map(<[u8]>::split_last_chunk);
+        let checked = copies.find(|(body, sum)| xxh3_64(body) == u64::from_le_bytes(**sum));
         let Some([version, value @ ..]) = checked.and_then(|(body, _)| body.strip_prefix(MAGIC)) else {
             return Err(Error::damaged(name, "its checksum is wrong"));
         };
@@ -48,6 +50,7 @@ pub trait Record: Encode + Decode<()> {
     fn save(&self, disk: &dyn Disk) -> Result<()> {
         let mut bytes = [MAGIC, &[Self::VERSION], &encode(self)].concat();
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        bytes.extend_from_within(..);
         let draft = format!("{}.draft", Self::FILE);
         let file = disk.create(&draft).doing("create", &draft)?;
         file.write_at(&bytes, 0).and_then(|()| file.sync()).doing("write", &draft)?;

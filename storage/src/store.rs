@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
+use gyre_ring::Token;
 use parking_lot::Mutex;
 
-use crate::disk::{self, Disk, Wait};
+use crate::compaction::Purger;
+use crate::disk::{Disk, Wait};
 use crate::error::{Doing, Error, Result};
-use crate::file::{self, Cache, TableFile};
+use crate::file::{Cache, TableFile};
 use crate::log::{self, Batch, Log};
-use crate::manifest::Manifest;
-use crate::memtable::Memtable;
+use crate::manifest::{Entry, Manifest};
+use crate::space::Space;
 use crate::view::{Runs, View};
-use crate::{Flushed, Page, Read, Record, Scope, Sizes, TableId, read};
+use crate::{Page, Read, Record, Scope, Sizes, TableId, read};
 
 type Views = BTreeMap<TableId, Arc<View>>;
 
@@ -33,9 +35,10 @@ pub struct Store {
     pub(crate) flushing: Mutex<()>,
     pub(crate) compacting: Mutex<()>,
     /// Held while the manifest is written, and until the views agree with it.
-    manifest: Mutex<Manifest>,
-    changing_views: Mutex<()>,
-    memtable_bytes: AtomicIsize,
+    pub(crate) manifest: Mutex<Manifest>,
+    pub(crate) changing_views: Mutex<()>,
+    pub(crate) memtable_bytes: AtomicIsize,
+    pub(crate) space: Space,
 }
 
 /// A batch that is durable and not yet readable. Only this can be applied.
@@ -52,6 +55,14 @@ pub(crate) struct Edit {
     pub added: Vec<Arc<TableFile>>,
     /// Set if the added files hold the oldest memtable, which was cut off at this group.
     pub flushed: Option<u64>,
+    /// Whether the removed files stay on the disk.
+    pub sets_aside: bool,
+}
+
+impl Edit {
+    pub fn new(table: TableId, removed: Vec<Arc<TableFile>>, added: Vec<Arc<TableFile>>) -> Self {
+        Self { table, removed, added, flushed: None, sets_aside: false }
+    }
 }
 
 /// How much a table holds in files.
@@ -62,56 +73,6 @@ pub struct Usage {
 }
 
 impl Store {
-    /// Opens or creates a store, and replays its log. `entropy` is any random number. Blocks.
-    pub fn open(disk: Arc<dyn Disk>, sizes: Sizes, entropy: u64) -> Result<Self> {
-        // What a killed process renamed is about to be relied on.
-        disk.sync_names().doing("sync", "the data directory")?;
-        let names = disk.list().doing("list", "the data directory")?;
-        let files = disk::numbers(&names, file::EXTENSION);
-        let manifest = match Manifest::load(&*disk)? {
-            Some(manifest) => manifest,
-            None if files.is_empty() && disk::numbers(&names, log::EXTENSION).is_empty() => {
-                Manifest { salt: entropy, log_start: 0, tables: BTreeMap::new() }
-            }
-            None => return Err(Error::damaged(Manifest::FILE, "it is missing, yet there are data files")),
-        };
-
-        let cache = Arc::new(Cache::new(sizes.cache));
-        let mut views = Views::new();
-        for (&table, entry) in &manifest.tables {
-            let files =
-                entry.files.iter().map(|&number| TableFile::open(&*disk, number, &cache).map(Arc::new));
-            views.insert(table, new_view(entry.replay_from, files.collect::<Result<_>>()?, sizes));
-        }
-        let listed: BTreeSet<_> = manifest.tables.values().flat_map(|entry| &entry.files).collect();
-        for number in files.iter().filter(|number| !listed.contains(number)) {
-            let name = disk::numbered(*number, file::EXTENSION);
-            disk.remove(&name).doing("remove", &name)?;
-        }
-
-        let store = Self {
-            log: Log::new(disk.clone(), &names, manifest.salt, manifest.log_start, sizes),
-            disk,
-            sizes,
-            cache,
-            views: ArcSwap::from_pointee(views),
-            next_file: AtomicU64::new(files.last().map_or(1, |last| last + 1)),
-            closing: AtomicBool::new(false),
-            flushing: Mutex::new(()),
-            compacting: Mutex::new(()),
-            manifest: Mutex::new(manifest),
-            changing_views: Mutex::new(()),
-            memtable_bytes: AtomicIsize::new(0),
-        };
-        store.log.replay(|group, records| {
-            store.apply_records(group, records);
-            // The last run may have had more memory than this one.
-            while !store.has_room() && store.flush_next()? == Flushed::Memtable {}
-            Ok(())
-        })?;
-        Ok(store)
-    }
-
     /// Creates those of `tables` that are missing, and deletes all others with their data. Blocks.
     pub fn set_tables(&self, tables: &BTreeSet<TableId>) -> Result<()> {
         let mut manifest = self.manifest.lock();
@@ -119,27 +80,48 @@ impl Store {
             return Ok(());
         }
         let mut next = manifest.clone();
-        next.tables.retain(|table, _| tables.contains(table));
+        let gone = next.tables.extract_if(.., |table, _| !tables.contains(table));
+        let aside: Vec<_> = gone.flat_map(|(_, entry)| entry.aside).collect();
         tables.iter().for_each(|&table| _ = next.tables.entry(table).or_default());
         self.replace_manifest(&mut manifest, next)?;
         let dropped: Vec<_> = self.change_views(|views| {
             for &table in tables {
-                views.entry(table).or_insert_with(|| new_view(0, Vec::new(), self.sizes));
+                views
+                    .entry(table)
+                    .or_insert_with(|| Arc::new(View::new(&Entry::default(), Vec::new(), self.sizes)));
             }
             views.extract_if(.., |table, _| !tables.contains(table)).collect()
         });
         self.recount_memtables();
+        self.remove_aside(&aside)?;
         self.remove_files(dropped.iter().flat_map(|(_, view)| view.runs.files()))
+    }
+
+    /// Tells how long each table's tombstones are kept at least. Until then, they are for ever.
+    pub fn set_graces(&self, seconds: impl IntoIterator<Item = (TableId, u32)>) {
+        self.change_views(|views| {
+            for (table, grace) in seconds {
+                views.entry(table).and_modify(|view| Arc::make_mut(view).grace = Some(grace));
+            }
+        });
     }
 
     pub fn has_table(&self, table: TableId) -> bool {
         self.views.load().contains_key(&table)
     }
 
+    /// Whether the table is there, and this token of it is not lost.
+    #[inline]
+    pub fn check(&self, table: TableId, token: Token) -> Result<()> {
+        self.views.load().get(&table).ok_or(Error::NoTable(table))?.check(token, token)
+    }
+
     /// Blocks until a batch is durable. Batches from several threads share a sync.
-    /// After an error the batch may or may not be there at the next start.
+    /// After an error other than [`Error::Full`], the batch may or may not be there at the next start.
     pub fn sync(&self, batch: Batch) -> Result<Synced> {
+        self.claim_space(batch.size())?;
         let (group, result) = self.log.append(&batch);
+        let result = result.inspect_err(|_| self.space.doubt());
         result.inspect_err(|_| self.log.applied(group)).map(|()| Synced { group, batch })
     }
 
@@ -152,7 +134,7 @@ impl Store {
         batch
     }
 
-    fn apply_records(&self, group: u64, records: &[u8]) {
+    pub(crate) fn apply_records(&self, group: u64, records: &[u8]) {
         let views = self.views.load();
         let mut records = log::records(records).peekable();
         let mut grown = 0;
@@ -175,7 +157,17 @@ impl Store {
             Scope::Partition(key) => (key.token, key.token),
             Scope::Range { from, last } => (from.key.token, *last),
         };
-        read::page(view.sources(first, last), read, self.sizes.page, wait)
+        view.check(first, last)?;
+        let page = read::page(view.sources(first, last), read, self.sizes.page, wait)?;
+        match Purger::hiding(view, read.now, wait) {
+            Some(purger) => purger.purge_page(page),
+            None => Ok(page),
+        }
+    }
+
+    /// Why it takes no writes until it is opened again.
+    pub fn failure(&self) -> Option<String> {
+        self.log.failure().map(|error| error.to_string())
     }
 
     pub fn usage(&self) -> BTreeMap<TableId, Usage> {
@@ -215,17 +207,37 @@ impl Store {
         result
     }
 
+    /// Changes what a table is known to have lost or repaired. The manifest's next save records it.
+    pub(crate) fn change_view(
+        &self,
+        manifest: &mut Manifest,
+        table: TableId,
+        change: impl FnOnce(&mut View),
+    ) {
+        self.change_views(|views| {
+            if let Some((view, entry)) = views.get_mut(&table).zip(manifest.tables.get_mut(&table)) {
+                change(Arc::make_mut(view));
+                (entry.repaired, entry.loss) = (view.repaired.clone(), view.loss.clone());
+                entry.list(&view.runs);
+            }
+        });
+    }
+
     /// Makes an edit durable, then visible, and then deletes what it removed.
     pub(crate) fn install(&self, edit: Edit) -> Result<()> {
-        let Edit { table, removed, added, flushed } = edit;
+        let Edit { table, removed, added, flushed, sets_aside } = edit;
         let mut manifest = self.manifest.lock();
         let Ok(before) = self.view(table) else { return self.remove_files(added.iter()) };
+        let generation = removed.iter().map(|file| file.generation()).max();
+        let generation = generation.unwrap_or_else(|| manifest.next_generation());
+        added.iter().for_each(|file| file.set_generation(generation));
         let kept = before.runs.files().filter(|file| !removed.iter().any(|gone| gone.number == file.number));
         let runs = Runs::new(kept.chain(&added).cloned().collect());
 
         let mut next = manifest.clone();
         let entry = next.tables.entry(table).or_default();
-        entry.files = runs.files().map(|file| file.number).collect();
+        entry.list(&runs);
+        entry.aside.extend(removed.iter().filter(|_| sets_aside).map(|file| file.number));
         entry.replay_from = flushed.unwrap_or(entry.replay_from);
         self.replace_manifest(&mut manifest, next)?;
         self.change_views(|views| {
@@ -237,17 +249,17 @@ impl Store {
         // Free the memtable here, outside every lock and before writers are let in again.
         drop(before);
         self.recount_memtables();
-        self.remove_files(removed.iter())
+        self.remove_files(removed.iter().filter(|_| !sets_aside))
     }
 
-    /// Records how far the log is no longer needed.
-    pub(crate) fn save(&self) -> Result<()> {
+    /// Records how far the log is no longer needed, and what has been repaired. Blocks.
+    pub fn save(&self) -> Result<()> {
         let mut manifest = self.manifest.lock();
         let next = manifest.clone();
         self.replace_manifest(&mut manifest, next)
     }
 
-    fn replace_manifest(&self, manifest: &mut Manifest, mut next: Manifest) -> Result<()> {
+    pub(crate) fn replace_manifest(&self, manifest: &mut Manifest, mut next: Manifest) -> Result<()> {
         next.log_start = self.log_start_under(&next).max(manifest.log_start);
         next.save(&*self.disk)?;
         *manifest = next;
@@ -261,7 +273,7 @@ impl Store {
     /// The oldest group that a restart with this manifest would have to replay.
     fn log_start_under(&self, manifest: &Manifest) -> u64 {
         // The horizon first: a group leaves it only after its memtables have noted it.
-        let horizon = self.log.horizon();
+        let horizon = self.log.horizon().min(self.log.end());
         let views = self.views.load();
         let unflushed = manifest.tables.iter().filter_map(|(table, entry)| {
             let memtables = views.get(table)?.memtables.iter();
@@ -272,11 +284,7 @@ impl Store {
         unflushed.fold(horizon, u64::min)
     }
 
-    fn remove_files<'a>(&self, mut files: impl Iterator<Item = &'a Arc<TableFile>>) -> Result<()> {
+    pub(crate) fn remove_files<'a>(&self, mut files: impl Iterator<Item = &'a Arc<TableFile>>) -> Result<()> {
         files.try_for_each(|file| self.disk.remove(file.name()).doing("remove", file.name()))
     }
-}
-
-fn new_view(first_group: u64, files: Vec<Arc<TableFile>>, sizes: Sizes) -> Arc<View> {
-    Arc::new(View { memtables: vec![Arc::new(Memtable::new(first_group, sizes))], runs: Runs::new(files) })
 }

@@ -44,6 +44,11 @@ pub struct Export {
 }
 
 impl Export {
+    pub(crate) fn check(mut self) -> Result<()> {
+        while self.next_chunk(1 << 20)?.is_some() {}
+        Ok(())
+    }
+
     /// About `size` bytes, or `None` at the end. Blocks.
     pub fn next_chunk(&mut self, size: usize) -> Result<Option<Chunk>> {
         loop {
@@ -90,15 +95,12 @@ impl Import {
 
     /// Makes the files durable and readable, all at once. Blocks.
     pub fn finish(self, store: &Store, table: TableId) -> Result<()> {
-        self.replace(store, table, Vec::new())
+        let added = self.open(store)?;
+        if added.is_empty() { Ok(()) } else { store.install(Edit::new(table, Vec::new(), added)) }
     }
 
-    fn replace(self, store: &Store, table: TableId, removed: Vec<Arc<TableFile>>) -> Result<()> {
-        let added = self.drafts.open(store)?;
-        if added.is_empty() && removed.is_empty() {
-            return Ok(());
-        }
-        store.install(Edit { table, removed, added, flushed: None })
+    pub(crate) fn open(self, store: &Store) -> Result<Vec<Arc<TableFile>>> {
+        self.drafts.open(store)
     }
 }
 
@@ -108,9 +110,14 @@ impl Store {
         // A flush that is under way has numbered its files already.
         let _alone = self.flushing.lock();
         let view = self.view(table)?;
+        ranges.iter().try_for_each(|range| view.check(*range.start(), *range.end()))?;
         let mark = view.runs.files().map(|file| Mark(file.number + 1)).fold(since, Mark::max);
         let files = view.runs.files().filter(|file| Mark(file.number) >= since).cloned().collect();
         Ok(self.export_files(files, ranges.into(), mark))
+    }
+
+    pub(crate) fn export_whole(&self, file: Arc<TableFile>) -> Export {
+        self.export_files(vec![file], [Token::MIN..=Token::MAX].into(), Mark::default())
     }
 
     fn export_files(&self, files: Vec<Arc<TableFile>>, ranges: Arc<[TokenRange]>, mark: Mark) -> Export {
@@ -129,8 +136,31 @@ impl Store {
         &self,
         table: TableId,
         ranges: &[TokenRange],
+        next_step: impl FnMut() -> Option<usize>,
+    ) -> Result<()> {
+        self.remove_ranges(table, ranges, false, next_step)
+    }
+
+    /// Forgets that the ranges were ever repaired.
+    pub(crate) fn uncover(&self, table: TableId, ranges: &[TokenRange]) -> Result<()> {
+        let mut manifest = self.manifest.lock();
+        let repaired = self.view(table)?.repaired.clone();
+        if ranges.iter().flat_map(|range| repaired.over(range)).all(|repaired| repaired.generation == 0) {
+            return Ok(());
+        }
+        self.change_view(&mut manifest, table, |view| view.repaired = Arc::new(repaired.set(ranges, 0)));
+        drop(manifest);
+        self.save()
+    }
+
+    pub(crate) fn remove_ranges(
+        &self,
+        table: TableId,
+        ranges: &[TokenRange],
+        sets_aside: bool,
         mut next_step: impl FnMut() -> Option<usize>,
     ) -> Result<()> {
+        self.uncover(table, ranges)?;
         let kept: Arc<[_]> = complement(ranges).into();
         let mut clean = BTreeSet::new();
         // Compaction may go on between two files, and what it makes of them is looked at again.
@@ -142,7 +172,7 @@ impl Store {
             while let Some(chunk) = export.next_chunk(next_step().ok_or(Error::Interrupted)?)? {
                 import.add(self, &chunk)?;
             }
-            import.replace(self, table, vec![file])?;
+            self.install(Edit { sets_aside, ..Edit::new(table, vec![file], import.open(self)?) })?;
         }
         Ok(())
     }
@@ -155,7 +185,14 @@ impl Store {
         clean: &mut BTreeSet<u64>,
     ) -> Result<Option<Arc<TableFile>>> {
         for file in self.view(table)?.runs.files() {
-            if !clean.contains(&file.number) && holds([Source::Run(std::slice::from_ref(file))], ranges)? {
+            // One that lies wholly inside is not read, since it may be damaged.
+            let is_inside = |range: &TokenRange| {
+                range.contains(&file.first_token()) && range.contains(&file.last_token())
+            };
+            if ranges.iter().any(is_inside)
+                || (!clean.contains(&file.number)
+                    && holds([Source::Run(std::slice::from_ref(file))], ranges)?)
+            {
                 return Ok(Some(file.clone()));
             }
             clean.insert(file.number);
@@ -174,7 +211,7 @@ fn holds<'a>(sources: impl IntoIterator<Item = Source<'a>>, ranges: &[TokenRange
     Ok(false)
 }
 
-fn complement(ranges: &[TokenRange]) -> Vec<TokenRange> {
+pub(crate) fn complement(ranges: &[TokenRange]) -> Vec<TokenRange> {
     let (mut rest, mut next) = (Vec::new(), Some(Token::MIN));
     for range in ranges {
         rest.extend(

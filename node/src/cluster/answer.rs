@@ -40,6 +40,7 @@ impl Core {
                 return Answer::Alone(self.node.config.join.clone()).into();
             }
             Control::Identify => return Answer::Identity(self.node.id).into(),
+            Control::Time => return Answer::Time(self.node.host.now_micros()).into(),
             Control::Probe => return Answer::Metadata(own).into(),
             Control::Decided(entry) if (own.cluster, own.epoch.next()) == position => {
                 self.adopt(Arc::new(own.after(entry))).await;
@@ -60,7 +61,7 @@ impl Core {
             }
             _ if self.position().1 < epoch => Reply::Failed("it could not catch up with the cluster".into()),
             _ if self.position().0 != cluster => Reply::Stale,
-            Control::Probe | Control::Identify | Control::Decided(_) => Reply::Done,
+            Control::Probe | Control::Identify | Control::Time | Control::Decided(_) => Reply::Done,
             Control::Vote(request) => detached(vote(self.node.clone(), position, request)).await,
             Control::Accepted => {
                 let vote = self.node.ledger.vote.lock().await;
@@ -71,6 +72,9 @@ impl Core {
                 self.settled().await;
                 Answer::Report(self.node.report()).into()
             }
+            Control::Health => Answer::Health(self.health().await).into(),
+            Control::Settle => Answer::Settled(self.settle(epoch).await).into(),
+            Control::Repair(step) => self.take_repair_step(peer.id, epoch, step).await,
             Control::Export(order) => self.export(peer, order).await,
             Control::Pull(stream) => self.pull(peer, stream).await,
         }

@@ -12,11 +12,11 @@ use bincode::{Decode, Encode};
 use futures_util::future::join_all;
 use gyre_query::Schema;
 use gyre_ring::HostId;
-use gyre_storage::{Disk, Error, Flushed, Record, Store, TableId};
+use gyre_storage::{Disk, Error, Flushed, Record, Sizes, Store, TableId};
 use tokio::sync::{Mutex, oneshot};
 
 use super::answer::Vote;
-use super::{ClusterId, Epoch, Metadata, View};
+use super::{BATCHES, ClusterId, Epoch, Metadata, View, votes_of};
 use crate::config::{Addresses, Config};
 use crate::core::{Core, detached};
 use crate::error::NodeError;
@@ -40,7 +40,7 @@ struct Stored {
 
 impl Record for Stored {
     const FILE: &'static str = "cluster";
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 }
 
 pub(crate) struct Ledger {
@@ -62,6 +62,26 @@ pub(crate) fn last_addresses(disk: &dyn Disk) -> Result<Option<Addresses>, Error
     Ok(Stored::load(disk)?.map(|stored| stored.addresses))
 }
 
+/// A node that has lost its manifest rebuilds every table, unless it is alone. Blocks.
+pub(crate) fn open_store(host: &dyn Host, sizes: Sizes) -> Result<Store, Error> {
+    let (disk, entropy) = (host.disk(), host.random() as u64);
+    let known = Stored::load(&*disk)?.map(|stored| stored.metadata);
+    let checked = known.iter().try_for_each(|_| Store::check_is_used(&*disk));
+    match checked.and_then(|()| Store::open(disk.clone(), sizes, entropy)) {
+        Err(damage @ Error::Damaged { .. }) => {
+            let Some(metadata) = known.filter(|metadata| metadata.members.len() > 1) else {
+                return Err(damage);
+            };
+            tracing::error!(
+                "{damage}; the old files end in .damaged, and can be deleted once all is rebuilt"
+            );
+            Store::abandon(&*disk, &storage_of(&metadata), &damage, entropy)?;
+            Store::open(disk, sizes, entropy)
+        }
+        opened => opened,
+    }
+}
+
 /// Reads what the node knew, or gives an empty node its identity. Blocks.
 pub(crate) fn recover(
     host: &dyn Host,
@@ -73,7 +93,7 @@ pub(crate) fn recover(
     let disk = &*host.disk();
     let (id, metadata, last) = match Stored::load(disk)? {
         Some(Stored { id, addresses, metadata, erased }) => (id, metadata, Some((addresses, erased))),
-        None if store.usage().is_empty() => {
+        None if store.usage().keys().all(|&table| table == BATCHES) => {
             let id = uuid::Builder::from_random_bytes(host.random().to_be_bytes()).into_uuid();
             (HostId(id.as_u128()), Arc::default(), None)
         }
@@ -83,7 +103,7 @@ pub(crate) fn recover(
     if let Some(me) = view.me {
         check_place(config, &view, me)?;
     }
-    store.set_tables(&storage_of(&metadata))?;
+    set_tables(store, &metadata)?;
     let erase = |(table, ranges): (_, Arc<[_]>)| {
         let mark = store.freeze(table);
         while !store.is_flushed(table, mark) && store.flush_next()? == Flushed::Memtable {}
@@ -119,7 +139,18 @@ fn check_place(config: &Config, view: &View, me: gyre_ring::NodeIndex) -> Result
 }
 
 fn storage_of(metadata: &Metadata) -> BTreeSet<TableId> {
-    metadata.schema.tables().map(|table| table.storage).collect()
+    metadata
+        .schema
+        .tables()
+        .flat_map(|table| [table.storage, votes_of(table.storage)])
+        .chain([BATCHES])
+        .collect()
+}
+
+fn set_tables(store: &Store, metadata: &Metadata) -> Result<(), Error> {
+    store.set_tables(&storage_of(metadata))?;
+    store.set_graces(metadata.schema.tables().map(|table| (table.storage, table.gc_grace_seconds)));
+    Ok(())
 }
 
 impl Core {
@@ -168,7 +199,7 @@ impl Core {
             let Metadata { cluster, epoch, .. } = *old.metadata;
             let follows = cluster == ClusterId::NONE || metadata.lineage().any(|known| known == cluster);
             if follows && metadata.epoch > epoch {
-                node.take_up(&old, metadata).await.unwrap_or_else(|error| node.upkeep.complain(&error));
+                node.take_up(&old, metadata).await.unwrap_or_else(|error| node.complain(&error));
             }
         })
         .await;
@@ -186,11 +217,14 @@ impl Node {
         let is_same_change =
             metadata.change.as_ref().map(|new| new.id) == old.metadata.change.as_ref().map(|old| old.id);
         let begun = metadata.change.as_ref().filter(|_| !is_same_change);
+        if begun.is_some() && !new.gains().is_empty() {
+            self.renew_spell().await?;
+        }
         if begun.is_some_and(|change| old.me.is_none() || sweeps.done() < Some(change.since)) {
             let _no_sweep = sweeps.hold().await;
             // Stored first, since an earlier epoch may say that the node owns what it is about to erase.
             self.store_metadata(&metadata, false).await?;
-            self.raise_fence(metadata.fence);
+            self.raise_bars(&metadata);
             self.finish_writes().await;
             let erase = async {
                 self.erase(new.gains(), Priority::Urgent).await?;
@@ -201,12 +235,12 @@ impl Node {
         } else {
             self.store_metadata(&metadata, !(is_same_change && sweeps.has_leftovers())).await?;
             self.publish(new.clone());
-            self.raise_fence(metadata.fence);
+            self.raise_bars(&metadata);
             if !is_same_change {
                 sweeps.set_leftovers(None);
             }
         }
-        if metadata.fence > old.metadata.fence {
+        if metadata.fence > old.metadata.fence || metadata.floor > old.metadata.floor {
             self.finish_writes().await;
         }
         *self.ledger.adopted.lock() = metadata.epoch;
@@ -220,16 +254,17 @@ impl Node {
         let disk = self.host.disk();
         self.offload(Priority::Urgent, move |store| {
             stored.save(&*disk)?;
-            store.set_tables(&storage_of(&stored.metadata))
+            set_tables(store, &stored.metadata)
         })
         .await
     }
 
     /// Waits until every write that any core has let in is applied, or has failed.
-    async fn finish_writes(&self) {
+    pub(crate) async fn finish_writes(&self) {
+        drop(self.sessions.mending.lock().await);
         let barriers = self.cores.iter().map(|core| {
             let (done, barrier) = oneshot::channel();
-            core.post(|core| core.commits.wait(Waiter::Barrier(done)));
+            core.post(|core| core.commits.wait(Waiter::Task(done)));
             barrier
         });
         if join_all(barriers).await.iter().any(Result::is_err) {

@@ -39,6 +39,15 @@ pub(crate) async fn take_part(core: &Rc<Core>) -> Result<(), NodeError> {
         let _ = timeout(QUIET, core.hand_over()).await;
         return Err(NodeError::Removed(node.id));
     }
+    core.check_clock().await;
+    core.spawn(async |core| core.watch_clock().await);
+    core.spawn(async |core| core.node.shelve_hints_when_due().await);
+    core.spawn(async |core| core.deliver_hints_when_due().await);
+    core.spawn(async |core| core.replay_when_due().await);
+    core.spawn(async |core| core.repair_when_due().await);
+    core.spawn(async |core| core.clear_when_due().await);
+    core.spawn(async |core| core.heal_when_due().await);
+    core.spawn(async |core| core.node.scrub().await);
     tokio::select! {
         biased;
         ending = core.live() => ending,
@@ -104,6 +113,7 @@ impl Core {
         {
             Some((Action::Decommission(_), _)) => {
                 self.hand_over().await;
+                let _ = timeout(QUIET, self.pass_on_duties()).await;
                 Ok(())
             }
             _ if last.removed.contains(&node.id) => Err(NodeError::Removed(node.id)),
@@ -241,6 +251,13 @@ impl Core {
                     .await;
             }
         }
+    }
+
+    /// What is left of these is made up for by the other holders of the batches, and by repair.
+    async fn pass_on_duties(self: &Rc<Self>) {
+        self.replay_batches(Duration::ZERO).await;
+        self.node.shelve_hints().await;
+        self.deliver_hints().await;
     }
 
     /// Waits until a majority of the voters has the epoch that drops this node, which nobody else may know.

@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use bincode::{Decode, Encode};
 use gyre_query::{Schema, SchemaChange};
 use gyre_ring::{HostId, Node, choose_voters};
+use gyre_storage::Timestamp;
 
 use crate::config::{Addresses, Config};
 use crate::link::Peer;
@@ -32,6 +33,12 @@ pub(crate) struct Epoch(pub u64);
 impl Epoch {
     pub fn next(self) -> Self {
         Self(self.0 + 1)
+    }
+}
+
+impl From<Epoch> for Timestamp {
+    fn from(epoch: Epoch) -> Self {
+        Self(epoch.0 as i64)
     }
 }
 
@@ -69,8 +76,10 @@ pub(crate) struct Metadata {
     pub schema: Schema,
     /// The id of the entry that last changed the schema.
     pub schema_version: u128,
-    /// The epoch of the latest step of a ring change. What was planned before it is refused.
+    /// The epoch of the latest step of a ring change, or of a rebuild. What was planned before it is refused.
     pub fence: Epoch,
+    /// Writes that were born before this epoch are refused, and the votes of earlier epochs are void.
+    pub floor: Epoch,
     pub change: Option<Change>,
     /// Oldest first.
     pub tasks: Vec<Task>,
@@ -96,6 +105,9 @@ pub(crate) enum Edit {
     Step(Step),
     /// Leaves the members and the schema as they are, so other edits tell how the change ended.
     End,
+    /// Raises the fence while no change is under way.
+    Fence,
+    Floor(Epoch),
 }
 
 impl Metadata {
@@ -155,6 +167,8 @@ impl Metadata {
                 self.fence = self.epoch;
             }
             Edit::End => (self.change, self.fence) = (None, self.epoch),
+            Edit::Fence => self.fence = self.epoch,
+            Edit::Floor(floor) => self.floor = *floor,
         }
     }
 
@@ -177,6 +191,11 @@ impl Metadata {
             self.tasks.iter().filter(|task| task.is_pending()).filter_map(|task| task.action.alteration());
         pending.for_each(|alteration| schema.apply(&alteration.clone().into()));
         schema
+    }
+
+    /// Stays the same for as long as a copy between nodes is good: through a change, or else until the next fence.
+    pub fn copy_epoch(&self) -> Epoch {
+        self.change.as_ref().map_or(self.fence, |change| change.id)
     }
 
     /// As operators are shown it.

@@ -15,7 +15,7 @@ mod schema;
 mod view;
 
 pub(crate) use gossip::Gossip;
-pub(crate) use ledger::{Ledger, last_addresses, recover};
+pub(crate) use ledger::{Ledger, last_addresses, open_store, recover};
 pub(crate) use membership::take_part;
 pub(crate) use metadata::{ClusterId, Edit, Entry, Epoch, Member, Metadata};
-pub(crate) use view::{Layout, Spread, TableRoute, View};
+pub(crate) use view::{BATCHES, Layout, Spread, TableRoute, View, votes_of};

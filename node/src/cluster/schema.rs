@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gyre_query::{SchemaChange, SchemaStatement};
-use gyre_ring::change::{Change, Move};
+use gyre_ring::change::can_act_alone;
 use gyre_ring::{Consistency, HostId, Placement, Shortfall};
 use tokio::time::{sleep, timeout};
 
@@ -119,14 +119,13 @@ fn edit_for(view: &View, change: SchemaChange, down: &[HostId]) -> Result<(Edit,
 fn unheard_majority(view: &View, table: u128, has_heard: impl Fn(HostId) -> bool) -> Option<Shortfall> {
     let heard = view.indices_of(view.metadata.members.keys().copied().filter(|&id| has_heard(id)));
     view.tables.get(&table)?.spread.layouts.iter().find_map(|Layout { replication, placement }| {
-        let rules =
-            Change { ring: view.ring(), old: replication, new: replication, absent: &[], accept_loss: false };
         view.ring().vnodes().iter().find_map(|&(token, _)| {
-            let range =
-                Move { first: token, last: token, old: placement.replicas(token).into(), new: Vec::new() };
-            let received = range.old.iter().filter(|replica| heard.contains(replica)).count();
-            let required = range.old.len().div_ceil(2).max(received + 1);
-            (!rules.may_retire(&range, &heard)).then_some(Shortfall { required, received })
+            let replicas = placement.replicas(token);
+            let unheard: Vec<_> =
+                replicas.iter().copied().filter(|replica| !heard.contains(replica)).collect();
+            let received = replicas.len() - unheard.len();
+            let required = replicas.len().div_ceil(2).max(received + 1);
+            can_act_alone(&unheard, replicas, replication).then_some(Shortfall { required, received })
         })
     })
 }

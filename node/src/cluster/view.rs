@@ -3,17 +3,28 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use gyre_query::Schema;
 use gyre_query::system::{ClusterView, NodeView};
+use gyre_query::{Schema, Table};
 use gyre_ring::change::{Move, moves};
 use gyre_ring::{HostId, NodeIndex, Placement, Replication, Ring, Token};
-use gyre_storage::TableId;
+use gyre_storage::{TableId, TokenRange};
 
 use super::{Member, Metadata};
 use crate::clock::Turn;
 use crate::config::Addresses;
 use crate::movement::Step;
 use crate::node::Node;
+use crate::planted::Fault;
+
+/// Where each node keeps the records of logged batches. It is on no ring.
+pub(crate) const BATCHES: TableId = TableId(0);
+const VOTES: u64 = 1 << 40;
+
+/// Where the replicas of a table keep their votes on its partitions.
+#[inline]
+pub(crate) fn votes_of(table: TableId) -> TableId {
+    TableId(table.0 | VOTES)
+}
 
 pub(crate) struct View {
     pub metadata: Arc<Metadata>,
@@ -22,6 +33,8 @@ pub(crate) struct View {
     pub schema_version: u128,
     /// By [`gyre_query::Table::id`].
     pub tables: BTreeMap<u128, TableRoute>,
+    /// The same ids, by storage.
+    stored: BTreeMap<TableId, u128>,
     /// `None` if this node is not a member.
     pub me: Option<NodeIndex>,
     pub datacenter: String,
@@ -64,6 +77,11 @@ impl Spread {
 
     pub fn moves(&self) -> &[Move] {
         self.moves.get_or_init(|| moves(&self.old().placement, &self.new_or_only().placement))
+    }
+
+    #[inline]
+    pub fn layouts_for_writes(&self) -> &[Layout] {
+        if Fault::WriteToOneRing.is_planted() { &self.layouts[..1] } else { &self.layouts }
     }
 
     pub fn has_one_replica(&self) -> bool {
@@ -110,6 +128,7 @@ impl View {
         Self {
             schema_version: metadata.schema_version ^ u128::from(is_altered),
             schema,
+            stored: tables.iter().map(|(&id, route)| (route.storage, id)).collect(),
             tables,
             me,
             datacenter: me.map_or(datacenter, |me| &rings[0].node(me).datacenter).into(),
@@ -134,12 +153,30 @@ impl View {
         &self.rings
     }
 
-    /// Each kind of replication, with the storage of its tables.
+    /// Each kind of replication, with the storage of its tables and of their votes.
     pub fn spreads(&self) -> impl Iterator<Item = (&Spread, Vec<TableId>)> {
         self.spreads.iter().map(|spread| {
             let tables = self.tables.values().filter(|route| Arc::ptr_eq(&route.spread, spread));
-            (&**spread, tables.map(|route| route.storage).collect())
+            (&**spread, tables.flat_map(|route| [route.storage, votes_of(route.storage)]).collect())
         })
+    }
+
+    /// Each kind of replication, with the ranges that this node holds in the ring that reads use.
+    pub fn owned(&self) -> impl Iterator<Item = (&Spread, Vec<TokenRange>)> {
+        let ranges = |spread: &Spread| self.me.map(|me| spread.layouts[0].placement.ranges_of(me));
+        self.spreads.iter().map(move |spread| (&**spread, ranges(spread).unwrap_or_default()))
+    }
+
+    pub fn tables_of<'a>(&'a self, spread: &'a Spread) -> impl Iterator<Item = &'a Arc<Table>> {
+        self.metadata
+            .schema
+            .tables()
+            .filter(move |table| std::ptr::eq(&*self.tables[&table.id].spread, spread))
+    }
+
+    /// The route of the table that has this storage, or these votes.
+    pub fn route_of(&self, storage: TableId) -> Option<&TableRoute> {
+        self.tables.get(self.stored.get(&TableId(storage.0 & !VOTES))?)
     }
 
     pub fn id_of(&self, node: NodeIndex) -> HostId {

@@ -4,10 +4,11 @@ use gyre_ring::{Consistency, NodeIndex, Shortfall, Tally, Token};
 use smallvec::SmallVec;
 
 use crate::cluster::{Layout, View};
+use crate::core::Routes;
 
-pub(super) type Nodes = SmallVec<[NodeIndex; 8]>;
+pub(crate) type Nodes = SmallVec<[NodeIndex; 8]>;
 
-pub(super) struct Quorum<'a> {
+pub(crate) struct Quorum<'a> {
     first: Count<'a>,
     /// Only while the ring changes.
     second: Option<Box<Count<'a>>>,
@@ -48,6 +49,14 @@ impl<'a> Quorum<'a> {
                 .extend(second.replicas.iter().copied().filter(|node| !self.first.replicas.contains(node)));
         }
         replicas
+    }
+
+    /// The replicas that are up, unless they are too few. It forgets what was recorded.
+    #[inline]
+    pub fn live(&mut self, routes: &Routes) -> Result<Nodes, Shortfall> {
+        let mut live = self.replicas();
+        live.retain(|replica| routes.is_up(*replica));
+        self.shortfall_of(&live).map_or(Ok(live), Err)
     }
 
     #[inline]

@@ -6,19 +6,19 @@
 
 use std::rc::Rc;
 
-use gyre_query::Table;
-use gyre_ring::{Consistency, NodeIndex, Shortfall, Token};
+use gyre_ring::{Consistency, HostId, NodeIndex, Shortfall, Token};
 use gyre_storage::{Page, Position, Read, Scope};
 use smallvec::SmallVec;
 
 use super::quorum::{Nodes, Quorum};
-use super::write::Delivery;
-use super::{ATTEMPTS, tag_of};
+use super::write::{Delivery, Origin};
+use super::{ATTEMPTS, Target, tag_of};
 use crate::cluster::Layout;
 use crate::core::{Core, Routes};
 use crate::error::{RequestError, Unfinished};
 use crate::link::{DEADLINE, Event, Reply, Request};
 use crate::memory::Lease;
+use crate::planted::Fault;
 
 const LEAST_ALLOWANCE: usize = 8 << 10;
 const SCAN_ALLOWANCE: usize = 384 << 10;
@@ -26,8 +26,8 @@ const SCAN_ALLOWANCE: usize = 384 << 10;
 /// Why one attempt gave no page.
 enum Setback {
     Stale(NodeIndex),
-    /// A replica was lost during repair. Others may do.
-    Unrepaired(Shortfall),
+    /// A replica could not be repaired, or was lost during that. Others may do.
+    Unrepaired(NodeIndex, Unfinished),
     Final(RequestError),
 }
 
@@ -41,31 +41,35 @@ impl Core {
     #[inline]
     pub(crate) async fn read(
         self: &Rc<Self>,
-        table: &Table,
+        target: Target<'_>,
         read: &Read,
         level: Consistency,
     ) -> Result<Page, RequestError> {
-        let mut count = Shortfall { required: 1, received: 0 };
+        let (mut unfinished, mut shunned) = (None, Vec::new());
         for _ in 0..ATTEMPTS {
             let routes = self.routes();
-            let route = routes.route(table)?;
+            let route = routes.route(target)?;
             let alone = matches!(level, Consistency::One | Consistency::LocalOne);
             let layouts = &route.spread.layouts;
             let layouts = if alone { &layouts[..1] } else { &layouts[..] };
             let mut read = Read { table: route.storage, ..read.clone() };
             let (token, rest) = keep_to_one_range(&mut read, layouts);
             let mut quorum = Quorum::new(&routes.view, layouts, token, level);
-            match self.attempt(&routes, &read, &mut quorum, level).await {
+            match self.attempt(&routes, &read, &mut quorum, level, &shunned).await {
                 Ok(mut page) => {
                     page.resume = page.resume.or(rest);
                     return Ok(page);
                 }
                 Err(Setback::Stale(replica)) => Box::pin(self.heed(&routes, replica)).await,
-                Err(Setback::Unrepaired(shortfall)) => count = shortfall,
+                Err(Setback::Unrepaired(replica, cause)) => {
+                    shunned.push(routes.view.id_of(replica));
+                    unfinished = Some(cause);
+                }
+                Err(Setback::Final(RequestError::Unavailable { .. })) if unfinished.is_some() => break,
                 Err(Setback::Final(error)) => return Err(error),
             }
         }
-        Err(RequestError::Read(Unfinished { level, count, failure: None }))
+        Err(RequestError::Read(unfinished.unwrap_or(Unfinished::unanswered(level))))
     }
 
     #[inline]
@@ -75,15 +79,20 @@ impl Core {
         read: &Read,
         quorum: &mut Quorum<'_>,
         level: Consistency,
+        shunned: &[HostId],
     ) -> Result<Page, Setback> {
         let mut live = quorum.replicas();
-        live.retain(|replica| routes.is_up(*replica));
+        live.retain(|&mut replica| {
+            routes.is_up(replica) && shunned.iter().all(|&id| id != routes.view.id_of(replica))
+        });
         if let Some(count) = quorum.shortfall_of(&live) {
             return Err(RequestError::Unavailable { level, count }.into());
         }
         let (mut own, mut failure) = (None, None);
         // A replica that is in one ring only would be repaired by every read while data moves.
-        if let Some(me) = routes.view.me.filter(|&me| quorum.is_in_every_ring(me) && quorum.wants(me)) {
+        if let Some(me) =
+            routes.view.me.filter(|&me| quorum.is_in_every_ring(me) && quorum.wants(me) && live.contains(&me))
+        {
             live.retain(|replica| *replica != me);
             match self.read_locally(routes.view.metadata.epoch, read).await {
                 Reply::Page(page) => {
@@ -93,7 +102,7 @@ impl Core {
                     }
                     own = Some(page);
                 }
-                Reply::Failed(cause) => failure = Some(cause),
+                Reply::Failed(cause) | Reply::Declined(cause) => failure = Some(cause),
                 _ => return Err(Setback::Stale(me)),
             }
         }
@@ -187,7 +196,7 @@ impl Gathering<'_> {
                                 allowance = self.check_size(bytes)?;
                                 self.spare.insert(0, replica);
                             }
-                            Some(Reply::Failed(cause)) => self.failure = Some(cause),
+                            Some(Reply::Failed(cause) | Reply::Declined(cause)) => self.failure = Some(cause),
                             _ => {}
                         }
                         counted.retain(|counted| *counted != replica);
@@ -269,29 +278,38 @@ impl Gathering<'_> {
         let Self { core, routes, read, level, .. } = *self;
         let merged = Page::merge(read, &pages.iter().map(|&(_, page)| page).collect::<Vec<_>>());
         let call = core.calls.open(DEADLINE);
-        let mut missing = 0;
-        for &(replica, page) in pages {
+        let (origin, mut missing) = (Origin { born: routes.view.metadata.epoch, stamp: None }, Vec::new());
+        for &(replica, page) in pages.iter().filter(|_| !Fault::SkipReadRepair.is_planted()) {
             for mutation in page.lacks(read, &merged) {
                 core.make_room(routes, &[replica]).await;
-                let delivery = Delivery { table: read.table, mutation: mutation.as_ref(), stamp: None };
-                core.deliver(routes, &call, replica, delivery);
-                missing += 1;
+                core.deliver(
+                    routes,
+                    &call,
+                    replica,
+                    Delivery { table: read.table, mutation: mutation.as_ref(), origin },
+                );
+                missing.push(replica);
             }
         }
         let count = Shortfall { required: pages.len(), received: pages.len() - 1 };
-        while missing > 0 {
-            let failure = match call.next().await {
-                Event::Reply(_, Reply::Done) => {
-                    missing -= 1;
+        while !missing.is_empty() {
+            let (tag, failure) = match call.next().await {
+                Event::Reply(tag, Reply::Done) => {
+                    missing
+                        .iter()
+                        .rposition(|&replica| tag_of(replica) == tag)
+                        .map(|at| missing.swap_remove(at));
                     continue;
                 }
                 Event::Slow => continue,
                 Event::Reply(tag, Reply::Stale) => return Err(Setback::Stale(routes.node_with(tag))),
-                Event::Lost(_) => return Err(Setback::Unrepaired(count)),
-                Event::Reply(_, Reply::Failed(cause)) => Some(cause),
-                Event::Reply(..) | Event::Over => None,
+                Event::Reply(tag, reply) => (tag, reply.into_cause()),
+                Event::Lost(tag) => (tag, None),
+                Event::Over => {
+                    return Err(RequestError::Read(Unfinished { level, count, failure: None }).into());
+                }
             };
-            return Err(RequestError::Read(Unfinished { level, count, failure }).into());
+            return Err(Setback::Unrepaired(routes.node_with(tag), Unfinished { level, count, failure }));
         }
         Ok(merged)
     }

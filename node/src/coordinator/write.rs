@@ -1,141 +1,212 @@
 //! Sends a mutation to every live replica, and waits for as many as its level needs.
+//!
+//! Each replica that does not acknowledge it, before or after that, gets a hint.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use gyre_query::Table;
-use gyre_ring::{Consistency, NodeIndex, Shortfall};
+use gyre_ring::{Consistency, NodeIndex};
 use gyre_storage::{Mutation, MutationRef, TableId};
 
 use super::quorum::{Nodes, Quorum};
-use super::{ATTEMPTS, tag_of};
+use super::{ATTEMPTS, Target, tag_of};
+use crate::cluster::Epoch;
 use crate::core::{Core, Routes};
-use crate::error::{RequestError, Unfinished};
+use crate::error::{RequestError, Unfinished, WriteKind};
 use crate::link::{Call, DEADLINE, Event, LOCAL, Reply, Request};
+use crate::planted::Fault;
 use crate::replica::Waiter;
 
 /// How many partitions of one batch are under way at once.
 const CONCURRENT_WRITES: usize = 256;
 const ROOM_RETRY: Duration = Duration::from_millis(1);
 
-/// A mutation on its way to replicas.
-#[derive(Clone, Copy)]
-pub(super) struct Delivery<'a> {
-    pub table: TableId,
-    pub mutation: MutationRef<'a>,
+/// What stays with a write however often it is sent.
+#[derive(Clone, Copy, Debug, bincode::Encode, bincode::Decode)]
+pub(crate) struct Origin {
+    /// The epoch in which it was made. Whoever makes one holds on to [`Routes`] of that epoch or an
+    /// earlier one for as long as it is under way, which keeps the floor from passing it.
+    pub born: Epoch,
+    /// Its timestamp, if the coordinator's clock made that.
     pub stamp: Option<i64>,
 }
 
-impl Core {
-    /// `stamp` is the mutation's timestamp, if this node's clock made that.
+/// A mutation on its way to replicas.
+#[derive(Clone, Copy)]
+pub(crate) struct Delivery<'a> {
+    pub table: TableId,
+    pub mutation: MutationRef<'a>,
+    pub origin: Origin,
+}
+
+/// A write that nobody waits for any more. When it is dropped, the replicas that are still missing get hints.
+pub(crate) struct Parcel {
+    pub routes: Rc<Routes>,
+    pub table: TableId,
+    pub born: Epoch,
+    pub mutation: Mutation,
+    pub missing: Nodes,
+}
+
+impl Parcel {
     #[inline]
-    pub(crate) async fn write(
+    pub fn note(&mut self, tag: u16, reply: &Reply) {
+        if reply.is_applied() {
+            self.missing.retain(|replica| tag_of(*replica) != tag);
+        }
+    }
+}
+
+impl Drop for Parcel {
+    #[inline]
+    fn drop(&mut self) {
+        for &replica in &self.missing {
+            self.routes.hints.add(self.routes.view.id_of(replica), self.table, self.born, &self.mutation);
+        }
+    }
+}
+
+impl Core {
+    #[inline]
+    pub(crate) fn write(
         self: &Rc<Self>,
-        table: &Table,
-        mutation: &Mutation,
-        stamp: Option<i64>,
+        target: Target<'_>,
+        mutation: Mutation,
+        origin: Origin,
+        level: Consistency,
+    ) -> impl Future<Output = Result<(), RequestError>> {
+        self.write_beyond(None, target, mutation, origin, level)
+    }
+
+    /// `holder` is a replica that has the mutation already, and the routes under which it took it.
+    #[inline]
+    pub(crate) async fn write_beyond(
+        self: &Rc<Self>,
+        holder: Option<(&Rc<Routes>, NodeIndex)>,
+        target: Target<'_>,
+        mutation: Mutation,
+        origin: Origin,
         level: Consistency,
     ) -> Result<(), RequestError> {
-        let mut unfinished = None;
+        let (mut unfinished, mut may_have_applied) = (None, holder.is_some());
         for _ in 0..ATTEMPTS {
             let routes = self.routes();
-            let (storage, mut quorum, live) = match (plan(&routes, table, mutation, level), &unfinished) {
+            let (table, mut quorum, mut live) = match (plan(&routes, target, &mutation, level), &unfinished) {
                 (Ok(plan), _) => plan,
-                (Err(error), None) => return Err(error),
+                (Err(error), None) | (Err(error @ RequestError::Truncated), _) => return Err(error),
                 (Err(_), Some(_)) => break,
             };
-            if !live.iter().all(|&replica| self.has_room(&routes, replica)) {
+            let mut missing = quorum.replicas();
+            if let Some((_, holder)) = holder.filter(|(then, _)| Arc::ptr_eq(&then.view, &routes.view)) {
+                [&mut live, &mut missing].into_iter().for_each(|nodes| nodes.retain(|node| *node != holder));
+                quorum.record(holder);
+            }
+            if !self.has_room(&routes, &live) {
                 Box::pin(self.make_room(&routes, &live)).await;
             }
             let call = self.calls.open(DEADLINE);
-            let delivery = Delivery { table: storage, mutation: mutation.as_ref(), stamp };
-            for replica in live {
-                self.deliver(&routes, &call, replica, delivery);
-            }
-            let mut failure = None;
-            let refuser = loop {
+            let delivery = Delivery { table, mutation: mutation.as_ref(), origin };
+            let mut taken =
+                live.iter().filter(|&&replica| self.deliver(&routes, &call, replica, delivery)).count();
+            let (mut failure, mut refuser) = (None, None);
+            while refuser.is_none() && quorum.shortfall().is_some() {
                 match call.next().await {
                     Event::Reply(tag, Reply::Done) => {
                         quorum.record(routes.node_with(tag));
-                        if quorum.shortfall().is_none() {
-                            return Ok(());
-                        }
+                        missing.retain(|replica| tag_of(*replica) != tag);
                     }
-                    Event::Reply(tag, Reply::Stale) => break Some(routes.node_with(tag)),
+                    Event::Reply(tag, Reply::Stale) => refuser = Some(routes.node_with(tag)),
+                    Event::Reply(_, Reply::Declined(cause)) => (failure, taken) = (Some(cause), taken - 1),
                     Event::Reply(_, Reply::Failed(cause)) => failure = Some(cause),
                     Event::Reply(..) | Event::Lost(_) | Event::Slow => {}
-                    Event::Over => break None,
+                    Event::Over => break,
                 }
-            };
+            }
+            may_have_applied |= taken > 0;
             unfinished = quorum.shortfall().map(|count| Unfinished { level, count, failure });
-            let Some(refuser) = refuser else { break };
-            Box::pin(self.heed(&routes, refuser)).await;
+            if let Some(refuser) = refuser {
+                drop(call);
+                Box::pin(self.heed(&routes, refuser)).await;
+                continue;
+            }
+            if may_have_applied && !missing.is_empty() {
+                call.leave(Parcel { routes: routes.clone(), table, born: origin.born, mutation, missing });
+            }
+            break;
         }
-        Err(RequestError::Write(unfinished.expect("a write that met its level has returned")))
+        match unfinished {
+            None => Ok(()),
+            Some(unfinished) if may_have_applied && !Fault::ClaimNothingWritten.is_planted() => {
+                Err(RequestError::Write(unfinished, WriteKind::Simple))
+            }
+            Some(Unfinished { failure, .. }) => {
+                Err(RequestError::Declined(failure.unwrap_or("the replicas are too busy".into())))
+            }
+        }
+    }
+
+    /// Fails unless all the partitions have replicas enough.
+    pub(super) fn check_available(
+        &self,
+        mutations: &[(Target, Mutation)],
+        level: Consistency,
+    ) -> Result<(), RequestError> {
+        let routes = self.routes();
+        mutations.iter().try_for_each(|(target, mutation)| plan(&routes, *target, mutation, level).map(drop))
     }
 
     /// Writes several partitions. None is sent unless all have replicas enough.
     pub(crate) async fn write_all(
         self: &Rc<Self>,
-        mutations: &[(&Table, Mutation)],
-        stamp: Option<i64>,
+        mutations: Vec<(Target<'_>, Mutation)>,
+        origin: Origin,
         level: Consistency,
     ) -> Result<(), RequestError> {
-        let routes = self.routes();
-        mutations.iter().try_for_each(|(table, mutation)| plan(&routes, table, mutation, level).map(drop))?;
-        let writes = mutations.iter().map(|(table, mutation)| self.write(table, mutation, stamp, level));
-        let mut writes = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES);
-        while let Some(written) = writes.next().await {
-            // Whatever became of this part, others may have applied.
-            written.map_err(|error| match error {
-                RequestError::Write(_) => error,
-                RequestError::Unavailable { count, .. } => {
-                    RequestError::Write(Unfinished { level, count, failure: None })
-                }
-                other => {
-                    let count = Shortfall { required: 1, received: 0 };
-                    RequestError::Write(Unfinished { level, count, failure: Some(other.to_string()) })
-                }
-            })?;
-        }
-        Ok(())
+        self.check_available(&mutations, level)?;
+        let writes =
+            mutations.into_iter().map(|(target, mutation)| self.write(target, mutation, origin, level));
+        finish_all(writes, level, WriteKind::UnloggedBatch).await
     }
 
     /// Sends a write that this node has refused to its replicas of today. Its coordinator may have met
-    /// its level with others and stopped listening, and the write would then lack a copy for good.
+    /// its level with others and stopped listening, and the new replicas would then lack it.
     #[cold]
-    pub(crate) fn pass_on(self: &Rc<Self>, table: TableId, mutation: MutationRef) {
-        let (bytes, mut lease) = (mutation.bytes().to_vec(), self.memory.nothing());
-        lease.settle(bytes.len());
+    pub(crate) fn pass_on(self: &Rc<Self>, Delivery { table, mutation, origin }: Delivery) {
+        let (mutation, mut lease) = (Mutation::from(mutation), self.memory.nothing());
+        lease.settle(mutation.as_ref().bytes().len());
         self.spawn(async move |core| {
             let _lease = lease;
             core.settled().await;
             let routes = core.routes();
-            let route = routes.view.tables.values().find(|route| route.storage == table);
-            let (Some(route), Some(mutation)) = (route, MutationRef::parse(&bytes)) else { return };
-            let quorum =
-                Quorum::new(&routes.view, &route.spread.layouts, mutation.key().token, Consistency::One);
+            let Ok((_, _, live)) = plan(&routes, Target::Storage(table), &mutation, Consistency::One) else {
+                return;
+            };
             let call = core.calls.open(DEADLINE);
-            for replica in quorum.replicas().into_iter().filter(|&replica| routes.is_up(replica)) {
-                core.deliver(&routes, &call, replica, Delivery { table, mutation, stamp: None });
+            for replica in live {
+                core.deliver(
+                    &routes,
+                    &call,
+                    replica,
+                    Delivery { table, mutation: mutation.as_ref(), origin },
+                );
             }
         });
     }
 
     #[inline]
-    fn has_room(self: &Rc<Self>, routes: &Routes, replica: NodeIndex) -> bool {
-        if routes.view.me == Some(replica) {
-            self.commits.has_room()
-        } else {
-            routes.link(self, replica).has_room()
-        }
+    pub(crate) fn has_room(self: &Rc<Self>, routes: &Routes, replicas: &[NodeIndex]) -> bool {
+        replicas.iter().all(|&replica| match routes.view.me == Some(replica) {
+            true => self.commits.has_room(),
+            false => routes.link(self, replica).has_room(),
+        })
     }
 
     /// Keeps writers to the pace of the slowest replica, unless that has stopped altogether.
-    pub(super) async fn make_room(self: &Rc<Self>, routes: &Routes, replicas: &[NodeIndex]) {
+    pub(crate) async fn make_room(self: &Rc<Self>, routes: &Routes, replicas: &[NodeIndex]) {
         let is_behind = |&replica: &NodeIndex| {
-            !self.has_room(routes, replica)
+            !self.has_room(routes, &[replica])
                 && (routes.view.me == Some(replica) || !routes.link(self, replica).is_stalled())
         };
         let room = async {
@@ -146,29 +217,48 @@ impl Core {
         let _ = tokio::time::timeout(DEADLINE, room).await;
     }
 
-    /// Sends a mutation to one replica. One that has no room is left out, as if it were down.
+    /// Sends a mutation to one replica, and tells whether it did. One that has no room is left out, as if it were down.
     #[inline]
-    pub(super) fn deliver(self: &Rc<Self>, routes: &Routes, call: &Call, to: NodeIndex, delivery: Delivery) {
-        let Delivery { table, mutation, stamp } = delivery;
+    pub(crate) fn deliver(
+        self: &Rc<Self>,
+        routes: &Routes,
+        call: &Call,
+        to: NodeIndex,
+        delivery: Delivery,
+    ) -> bool {
+        let Delivery { table, mutation, origin } = delivery;
         let metadata = &routes.view.metadata;
         if routes.view.me != Some(to) {
             let link = routes.link(self, to);
-            if link.has_room() {
-                link.call(
-                    call,
-                    tag_of(to),
-                    metadata,
-                    &Request::Write { table, mutation: mutation.bytes(), stamp },
-                );
-            }
-        } else if self.commits.has_room() {
-            self.write_locally(
-                metadata.epoch,
-                table,
-                mutation,
-                Waiter::Local(call.expect(tag_of(to), LOCAL)),
-            );
+            let request = Request::Write { table, mutation: mutation.bytes(), origin };
+            return link.has_room().then(|| link.call(call, tag_of(to), metadata, &request)).is_some();
         }
+        let write =
+            || self.write_locally(metadata.epoch, delivery, Waiter::Local(call.expect(tag_of(to), LOCAL)));
+        self.commits.has_room().then(write).is_some()
+    }
+}
+
+/// Runs the parts of a batch, a bounded number at a time. Whatever becomes of one, others may have applied.
+pub(crate) async fn finish_all(
+    parts: impl Iterator<Item = impl Future<Output = Result<(), RequestError>>>,
+    level: Consistency,
+    kind: WriteKind,
+) -> Result<(), RequestError> {
+    let (mut parts, mut failure) = (stream::iter(parts).buffer_unordered(CONCURRENT_WRITES), None);
+    let mut is_untouched = true;
+    while let Some(written) = parts.next().await {
+        is_untouched &= written.as_ref().is_err_and(|error| !error.may_have_applied());
+        failure = failure.or(written.err());
+        // The rest would each wait as long.
+        if failure.as_ref().is_some_and(RequestError::may_have_applied) {
+            break;
+        }
+    }
+    match failure {
+        None => Ok(()),
+        Some(error) if is_untouched => Err(error),
+        Some(error) => Err(RequestError::Write(error.unfinished(level), kind)),
     }
 }
 
@@ -176,16 +266,13 @@ impl Core {
 #[inline]
 fn plan<'a>(
     routes: &'a Routes,
-    table: &Table,
+    target: Target,
     mutation: &Mutation,
     level: Consistency,
 ) -> Result<(TableId, Quorum<'a>, Nodes), RequestError> {
-    let route = routes.route(table)?;
-    let mut quorum = Quorum::new(&routes.view, &route.spread.layouts, mutation.key().token, level);
-    let mut live = quorum.replicas();
-    live.retain(|replica| routes.is_up(*replica));
-    match quorum.shortfall_of(&live) {
-        Some(count) => Err(RequestError::Unavailable { level, count }),
-        None => Ok((route.storage, quorum, live)),
-    }
+    let route = routes.route(target)?;
+    let mut quorum =
+        Quorum::new(&routes.view, route.spread.layouts_for_writes(), mutation.key().token, level);
+    let live = quorum.live(routes).map_err(|count| RequestError::Unavailable { level, count })?;
+    Ok((route.storage, quorum, live))
 }

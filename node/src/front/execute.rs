@@ -2,15 +2,18 @@
 
 use std::rc::Rc;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{Either, try_join_all};
 use gyre_query::{
-    Environment, Error, Mutations, Plan, Prepared, Rows, SchemaEvent, Select, SelectOptions, Value, system,
+    ColumnSpec, Effect, Environment, Mutations, Plan, Prepared, Rows, SchemaEvent, Select, SelectOptions,
+    Table, Value, system,
 };
 use gyre_ring::{Consistency, Token};
-use gyre_storage::Timestamp;
+use gyre_storage::{Page, Read, Scope, Timestamp};
 
+use crate::agreement::{Done, Levels, Operation};
+use crate::coordinator::{Origin, Target, finish_all};
 use crate::core::Core;
-use crate::error::RequestError;
+use crate::error::{RequestError, Unfinished, WriteKind};
 use crate::memory::Lease;
 
 /// What is set aside for each page of a query that reads several at once.
@@ -19,6 +22,8 @@ const PAGE_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Options<'a> {
     pub level: Consistency,
+    /// For conditions.
+    pub serial: Consistency,
     pub page_size: Option<u32>,
     pub paging_state: Option<&'a [u8]>,
     /// The client's timestamp for writes that name none.
@@ -28,6 +33,8 @@ pub(super) struct Options<'a> {
 pub(super) enum Outcome {
     Done,
     Rows(Rows),
+    /// Of a conditional write, whose columns depend on it.
+    Verdict(Box<(Vec<ColumnSpec>, Rows)>),
     /// The connection's keyspace from now on.
     Keyspace(String),
     Schema(Box<SchemaOutcome>),
@@ -48,7 +55,7 @@ pub(super) struct Moment<'a> {
 impl Environment for Moment<'_> {
     #[inline]
     fn now_micros(&mut self) -> i64 {
-        self.core.node.host.now_micros()
+        self.core.node.wall.micros()
     }
 
     #[inline]
@@ -76,8 +83,7 @@ impl Core {
         match &prepared.plan {
             Plan::Select(select) => self.select(select, values, options, lease).await.map(Outcome::Rows),
             Plan::Write(write) => {
-                self.mutate(options.level, lease, |moment| write.mutations(values, options.timestamp, moment))
-                    .await
+                self.mutate(options, lease, |moment| write.effect(values, options.timestamp, moment)).await
             }
             Plan::Schema(statement) => {
                 Ok(Outcome::Schema(Box::new(Box::pin(self.change_schema(statement)).await?)))
@@ -89,23 +95,95 @@ impl Core {
     #[inline]
     pub(super) async fn mutate<'p>(
         self: &Rc<Self>,
-        level: Consistency,
+        Options { level, serial, .. }: Options<'_>,
         lease: &mut Lease,
-        mutations: impl FnOnce(&mut Moment) -> gyre_query::Result<Mutations<'p>>,
+        effect: impl FnOnce(&mut Moment) -> gyre_query::Result<Effect<'p>>,
     ) -> Result<Outcome, RequestError> {
         if level.is_serial() {
-            return Err(RequestError::invalid(format!("{level} is a level for conditions, not for writes")));
+            return Err(RequestError::invalid(format!(
+                "{level} is a level for conditions, not for writes; give it as the serial consistency"
+            )));
         }
-        let mut moment = Moment { core: self, stamp: None };
-        let mutations = mutations(&mut moment)?;
+        let (birth, mut moment) = (self.routes(), Moment { core: self, stamp: None });
+        let effect = effect(&mut moment)?;
+        if let Some(fault) = moment.stamp.and_then(|_| self.node.wall.fault()) {
+            return Err(RequestError::WrongClock(fault));
+        }
+        let origin = Origin { born: birth.view.metadata.epoch, stamp: moment.stamp };
+        match effect {
+            Effect::Plain(mut mutations) if mutations.len() == 1 => {
+                let (table, mutation) = mutations.swap_remove(0);
+                lease.settle(lease.bytes().max(2 * mutation.as_ref().bytes().len()));
+                self.write(Target::Table(table), mutation, origin, level).await.map(|()| Outcome::Done)
+            }
+            effect => {
+                Box::pin(self.take_effect(effect, origin, Levels { serial, write: level }, lease)).await
+            }
+        }
+    }
+
+    async fn take_effect(
+        self: &Rc<Self>,
+        effect: Effect<'_>,
+        origin: Origin,
+        levels: Levels,
+        lease: &mut Lease,
+    ) -> Result<Outcome, RequestError> {
+        let level = levels.write;
         // IN can make far more of a request than it took to send.
-        let bytes: usize = mutations.iter().map(|(_, mutation)| mutation.as_ref().bytes().len()).sum();
-        lease.settle(lease.bytes().max(2 * bytes));
-        match &mutations[..] {
-            [(table, mutation)] => self.write(table, mutation, moment.stamp, level).await?,
-            several => Box::pin(self.write_all(several, moment.stamp, level)).await?,
+        let mut cover = |mutations: &Mutations, copies: usize| {
+            let bytes: usize = mutations.iter().map(|(_, mutation)| mutation.as_ref().bytes().len()).sum();
+            lease.settle(lease.bytes().max(copies * bytes));
+        };
+        let aim = |(table, mutation)| (Target::Table(table), mutation);
+        match effect {
+            Effect::Plain(mutations) => {
+                cover(&mutations, 2);
+                self.write_all(mutations.into_iter().map(aim).collect(), origin, level).await?;
+            }
+            Effect::Logged(mutations) => {
+                cover(&mutations, 5);
+                self.write_logged(mutations.into_iter().map(aim).collect(), origin, level).await?;
+            }
+            Effect::Counters { increments, deletes } => {
+                cover(&deletes, 2);
+                let add = async |(table, increment)| {
+                    self.agree(table, Operation::Increment(increment), levels).await.map(drop)
+                };
+                let delete = |(table, mutation)| self.write(Target::Table(table), mutation, origin, level);
+                let parts = increments.into_iter().map(|part| Either::Left(add(part)));
+                let parts = parts.chain(deletes.into_iter().map(|part| Either::Right(delete(part))));
+                finish_all(parts, level, WriteKind::Counter).await?;
+            }
+            Effect::Conditional(..) if !levels.serial.is_serial() => {
+                return Err(RequestError::invalid("the serial consistency is SERIAL or LOCAL_SERIAL"));
+            }
+            Effect::Conditional(table, conditional) => {
+                lease.settle(lease.bytes().max(8 * conditional.size()));
+                let operation = Operation::Conditional(conditional.clone());
+                let Done::Verdict(verdict) = self.agree(table, operation, levels).await? else {
+                    return Err(RequestError::Undecided);
+                };
+                return Ok(Outcome::Verdict(Box::new((conditional.columns(&verdict), verdict.into_rows()))));
+            }
         }
         Ok(Outcome::Done)
+    }
+
+    /// The pages of one partition, all as they were at one point of its history of conditional writes.
+    async fn read_serially(
+        self: &Rc<Self>,
+        table: &Table,
+        reads: &[Read],
+        level: Consistency,
+    ) -> Result<Vec<Page>, RequestError> {
+        let Scope::Partition(key) = &reads[0].scope else { unreachable!("the query is of one partition") };
+        let (operation, levels) =
+            (Operation::Read(key.clone(), reads.to_vec()), Levels { serial: level, write: level });
+        match self.agree(table, operation, levels).await? {
+            Done::Pages(pages) if pages.len() == reads.len() => Ok(pages),
+            _ => Err(RequestError::Read(Unfinished::unanswered(level))),
+        }
     }
 
     #[inline]
@@ -119,8 +197,13 @@ impl Core {
         let options = SelectOptions { page_size, paging_state, max_bytes: self.node.budget.result_limit() };
         let mut query = select.start(values, &options, &mut Moment { core: self, stamp: None })?;
         let (table, request) = (query.table(), lease.bytes());
-        if !table.is_system() {
-            check_read_level(level)?;
+        if !table.is_system() && level == Consistency::Any {
+            return Err(RequestError::invalid("ANY is a level for writes; read at ONE or above"));
+        }
+        if !table.is_system() && level.is_serial() && !query.is_of_one_partition() {
+            return Err(RequestError::invalid(format!(
+                "a read at {level} must name one partition by its whole key"
+            )));
         }
         loop {
             match query.reads() {
@@ -131,15 +214,19 @@ impl Core {
                     let pages = reads.iter().map(|read| system::read(table, read, &view.schema, &cluster));
                     query.resume(pages.collect::<Vec<_>>())?;
                 }
+                reads if level.is_serial() => {
+                    query.resume(Box::pin(self.read_serially(table, reads, level)).await?)?
+                }
                 [read] => {
-                    let page = self.read(table, read, level).await?;
+                    let page = self.read(Target::Table(table), read, level).await?;
                     query.resume([page])?;
                 }
                 reads => {
                     lease.reserve(lease.bytes() + reads.len() * PAGE_BYTES / 8).await?;
-                    let pages =
-                        try_join_all(reads.iter().map(|read| Box::pin(self.read(table, read, level))))
-                            .await?;
+                    let pages = try_join_all(
+                        reads.iter().map(|read| Box::pin(self.read(Target::Table(table), read, level))),
+                    )
+                    .await?;
                     query.resume(pages)?;
                 }
             }
@@ -150,16 +237,5 @@ impl Core {
                 lease.reserve(request + 2 * query.held_bytes() + PAGE_BYTES).await?;
             }
         }
-    }
-}
-
-#[inline]
-fn check_read_level(level: Consistency) -> Result<(), RequestError> {
-    match level {
-        Consistency::Any => Err(RequestError::invalid("ANY is a level for writes; read at ONE or above")),
-        _ if level.is_serial() => {
-            Err(Error::Unsupported(format!("{level} reads (lightweight transactions)")).into())
-        }
-        _ => Ok(()),
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::message::{Reply, Ticket};
+use crate::coordinator::Parcel;
 
 /// How long a request may wait for replicas, for room or for memory.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(8);
@@ -59,14 +60,41 @@ struct Slot {
     /// When the ticker first saw it. Reading the clock for each call would cost more.
     started: Option<Instant>,
     slow_after: Duration,
+    /// Set once the call has been left. The slot is then freed when all have answered, or time is up.
+    parcel: Option<Parcel>,
 }
 
 impl Slot {
     #[inline]
     fn tell(&mut self, event: Event) {
+        if let Some(parcel) = &mut self.parcel {
+            if let Event::Reply(tag, reply) = event {
+                parcel.note(tag, &reply);
+            }
+            return;
+        }
         self.events.push_back(event);
         if let Some(waker) = self.waker.take() {
             waker.wake();
+        }
+    }
+}
+
+impl Table {
+    #[inline]
+    fn free(&mut self, index: usize) {
+        let slot = &mut self.slots[index];
+        slot.generation = slot.generation.wrapping_add(1);
+        slot.awaited.clear();
+        slot.events.clear();
+        (slot.waker, slot.parcel) = (None, None);
+        self.free.push(index as u32);
+    }
+
+    #[inline]
+    fn free_if_left(&mut self, index: usize) {
+        if self.slots[index].parcel.is_some() && self.slots[index].awaited.is_empty() {
+            self.free(index);
         }
     }
 }
@@ -97,6 +125,7 @@ impl Calls {
         {
             slot.awaited.swap_remove(at);
             slot.tell(Event::Reply(ticket.tag, reply));
+            table.free_if_left(ticket.slot as usize);
         }
     }
 
@@ -132,6 +161,7 @@ impl Calls {
                 slot.tell(Event::Slow);
             }
         }
+        (0..table.slots.len()).for_each(|index| table.free_if_left(index));
     }
 }
 
@@ -148,6 +178,16 @@ impl Call<'_> {
         let slot = &mut self.calls.table.borrow_mut().slots[self.index as usize];
         slot.awaited.push((tag, link));
         Ticket { slot: self.index, generation: slot.generation, tag }
+    }
+
+    /// Stops waiting, and lets `parcel` have the answers that are still to come.
+    #[inline]
+    pub fn leave(self, parcel: Parcel) {
+        let slot = &mut self.calls.table.borrow_mut().slots[self.index as usize];
+        slot.parcel = Some(parcel);
+        while let Some(event) = slot.events.pop_front() {
+            slot.tell(event);
+        }
     }
 
     #[inline]
@@ -170,11 +210,9 @@ impl Drop for Call<'_> {
     #[inline]
     fn drop(&mut self) {
         let table = &mut *self.calls.table.borrow_mut();
-        let slot = &mut table.slots[self.index as usize];
-        slot.generation = slot.generation.wrapping_add(1);
-        slot.awaited.clear();
-        slot.events.clear();
-        slot.waker = None;
-        table.free.push(self.index);
+        if table.slots[self.index as usize].parcel.is_none() {
+            table.free(self.index as usize);
+        }
+        table.free_if_left(self.index as usize);
     }
 }

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::message::{Hello, MAGIC, invalid, receive, send};
 use super::{Envelope, GREETING, Peer, Reply, Request, Ticket};
 use crate::cluster::{ClusterId, Epoch};
+use crate::coordinator::Delivery;
 use crate::core::Core;
 use crate::error::NodeError;
 use crate::host::Stream;
@@ -64,20 +65,33 @@ async fn converse(core: &Rc<Core>, mut inbox: Inbox, outbox: &Rc<Outbox>) -> io:
         let Envelope { cluster, epoch, ticket, body } = receive(&mut inbox).await?;
         let caller = Caller { outbox: Rc::downgrade(outbox), ticket };
         match body {
-            Request::Write { table, mutation, stamp } => {
+            Request::Write { table, mutation, origin } => {
                 let mutation =
                     MutationRef::parse(mutation).ok_or_else(|| invalid("a mutation is malformed"))?;
                 core.commits.room().await;
                 match level_with(core, peer, cluster, epoch).await {
-                    Ok(()) => core.write_locally(epoch, table, mutation, Waiter::Peer(caller)),
+                    Ok(()) => {
+                        core.write_locally(epoch, Delivery { table, mutation, origin }, Waiter::Peer(caller))
+                    }
                     Err(refusal) => caller.reply(core, refusal),
                 }
-                if let Some(stamp) = stamp {
-                    core.node.clock.observe(core.node.host.now_micros(), mutation.key().token, stamp);
+                if let Some(stamp) = origin.stamp {
+                    core.node.clock.observe(core.node.wall.micros(), mutation.key().token, stamp);
                 }
             }
             Request::Read { read, digest, allowance } => match level_with(core, peer, cluster, epoch).await {
                 Ok(()) => core.read_for_peer(epoch, read, digest, allowance, caller),
+                Err(refusal) => caller.reply(core, refusal),
+            },
+            Request::Motion(motion) => {
+                core.commits.room().await;
+                match level_with(core, peer, cluster, epoch).await {
+                    Ok(()) => core.take_motion(epoch, motion, Waiter::Peer(caller)),
+                    Err(refusal) => caller.reply(core, refusal),
+                }
+            }
+            Request::Errand(errand) => match level_with(core, peer, cluster, epoch).await {
+                Ok(()) => core.run_errand(*errand, caller),
                 Err(refusal) => caller.reply(core, refusal),
             },
             // These never hold up the link, or two nodes could each wait to hear from the other.
@@ -121,7 +135,9 @@ async fn level_with(core: &Rc<Core>, peer: Peer, cluster: ClusterId, epoch: Epoc
         Box::pin(core.catch_up(peer, epoch)).await;
     }
     match core.position() {
-        (_, own) if own < epoch => Err(Reply::Failed("a replica could not catch up with the cluster".into())),
+        (_, own) if own < epoch => {
+            Err(Reply::Declined("a replica could not catch up with the cluster".into()))
+        }
         (own, _) if own != cluster => Err(Reply::Stale),
         _ => Ok(()),
     }

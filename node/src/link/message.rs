@@ -15,12 +15,15 @@ use bincode::{BorrowDecode, Decode, Encode};
 use gyre_ring::{HostId, paxos};
 use gyre_storage::{Chunk, Mark, Page, Read, TableId};
 
+use crate::agreement::{Errand, Motion, Outcome, Vote};
 use crate::cluster::{ClusterId, Entry, Epoch, Metadata};
+use crate::convergence::{Health, RepairAnswer, RepairStep};
+use crate::coordinator::Origin;
 use crate::movement::{Order, Report};
 use crate::wire::{Inbox, Outbox};
 
 pub(super) const MAGIC: [u8; 8] = *b"gyrelink";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// Bounds a frame, and all that decoding one allocates.
 const LIMIT: usize = 512 << 20;
 
@@ -65,11 +68,10 @@ pub(crate) struct Ticket {
 #[derive(Debug, Encode, BorrowDecode)]
 #[expect(clippy::large_enum_variant, reason = "a box would cost each read an allocation")]
 pub(crate) enum Request<'a> {
-    /// `stamp` is there if the coordinator's clock made the timestamp.
     Write {
         table: TableId,
         mutation: &'a [u8],
-        stamp: Option<i64>,
+        origin: Origin,
     },
     /// `digest` is that of the coordinator's own page. It has set `allowance` bytes aside for the reply.
     Read {
@@ -77,6 +79,9 @@ pub(crate) enum Request<'a> {
         digest: Option<u128>,
         allowance: u64,
     },
+    Motion(Motion),
+    /// Has a replica coordinate.
+    Errand(Box<Errand>),
     Control(Box<Control>),
     /// Gets no reply.
     Gossip(&'a [u8]),
@@ -92,7 +97,11 @@ pub(crate) enum Reply {
     Needs(u64),
     /// Nothing was done: the request was planned under an epoch that is over.
     Stale,
+    /// Nothing was done, for this reason.
+    Declined(String),
     Failed(String),
+    Vote(Box<Vote>),
+    Outcome(Box<Outcome>),
     Answer(Box<Answer>),
 }
 
@@ -111,6 +120,12 @@ pub(crate) enum Control {
     /// What the node has accepted for the epoch after the sender's.
     Accepted,
     Report,
+    Health,
+    /// The wall clock, trusted or not.
+    Time,
+    /// How far the floor may be raised, up to the sender's epoch.
+    Settle,
+    Repair(RepairStep),
     /// Starts a stream of files.
     Export(Order),
     /// The next chunk of that stream, or [`Reply::Done`] after the last.
@@ -126,6 +141,10 @@ pub(crate) enum Answer {
     Vote(paxos::Reply<Entry>),
     Accepted(Option<paxos::Proposal<Entry>>),
     Report(Report),
+    Health(Health),
+    Time(i64),
+    Settled(Epoch),
+    Repair(RepairAnswer),
     Exporting {
         stream: u64,
         mark: Mark,
@@ -140,6 +159,16 @@ impl From<Answer> for Reply {
 }
 
 impl Reply {
+    /// Whether a replica has the write that this answers.
+    #[inline]
+    pub fn is_applied(&self) -> bool {
+        matches!(self, Self::Done) || matches!(self, Self::Vote(vote) if vote.is_applied)
+    }
+
+    pub fn into_cause(self) -> Option<String> {
+        if let Self::Failed(cause) | Self::Declined(cause) = self { Some(cause) } else { None }
+    }
+
     pub fn into_answer(self) -> Option<Answer> {
         if let Self::Answer(answer) = self { Some(*answer) } else { None }
     }

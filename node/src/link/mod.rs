@@ -63,6 +63,14 @@ impl Link {
         self.outbox.has_room()
     }
 
+    /// Waits until the peer has answered the greeting, or will not.
+    pub async fn is_ready(&self) -> bool {
+        while !self.greeted.get() && !self.is_closed() && !self.is_stalled() {
+            sleep(Duration::from_millis(1)).await;
+        }
+        self.greeted.get() && !self.is_closed() && self.has_room()
+    }
+
     /// Whether it is no use to wait for room.
     pub fn is_stalled(&self) -> bool {
         if self.greeted.get() { self.outbox.is_stalled(STALL) } else { self.dialled.elapsed() > STALL }
@@ -110,8 +118,11 @@ impl Core {
         if peer.id == Some(self.node.id) {
             return Some(Box::pin(self.answer(peer, (under.cluster, under.epoch), control)).await);
         }
-        let lane =
-            if matches!(control, Control::Export(_) | Control::Pull(_)) { Lane::Bulk } else { Lane::Control };
+        let lane = if matches!(control, Control::Export(_) | Control::Pull(_) | Control::Repair(_)) {
+            Lane::Bulk
+        } else {
+            Lane::Control
+        };
         let call = self.calls.open(patience);
         self.link(peer, lane).call(&call, 0, under, &Request::Control(Box::new(control)));
         loop {

@@ -20,7 +20,7 @@ const ABANDONED: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub(crate) struct Order {
-    /// The change that it is for.
+    /// The change or the rebuild that it is for: see [`Metadata::copy_epoch`](crate::cluster::Metadata::copy_epoch).
     pub change: Epoch,
     pub table: TableId,
     /// The first and last token of each range, ascending.
@@ -49,10 +49,8 @@ impl Core {
         self.settled().await;
         // Before it has adopted the change it may still take writes for the old ring alone, and
         // after the change it may have erased the ranges.
-        let is_current = || {
-            let running = self.node.view().metadata.change.as_ref().map(|running| running.id);
-            running == Some(change) && self.node.ledger.adopted() >= change
-        };
+        let is_current =
+            || self.node.view().metadata.copy_epoch() == change && self.node.ledger.adopted() >= change;
         if !is_current() || !ranges.iter().flat_map(|&(first, last)| [first, last]).is_sorted() {
             return Reply::Stale;
         }

@@ -90,15 +90,28 @@ impl Core {
 
         let change = view.metadata.change.as_ref().expect("it is being copied").id;
         let from_one = async |(source, tables): (HostId, BTreeMap<TableId, Vec<Stretch>>)| {
-            for (table, stretches) in tables {
-                Feed { core: self, change, source, table, flushed: false }.fetch_all(&stretches).await;
+            // Votes first, since they say which writes their table has by then.
+            for (table, stretches) in tables.into_iter().rev() {
+                self.fetch_stretches(change, 0, source, table, &stretches).await;
             }
         };
         stream::iter(needs).for_each_concurrent(SOURCES_AT_ONCE, from_one).await;
     }
+
+    /// Tries until they are durable here. Only a later call for the same `change` and `attempt` builds on this one.
+    pub(crate) async fn fetch_stretches(
+        self: &Rc<Self>,
+        change: Epoch,
+        attempt: u64,
+        source: HostId,
+        table: TableId,
+        stretches: &[Stretch],
+    ) {
+        Feed { core: self, change, attempt, source, table, flushed: false }.fetch_all(stretches).await;
+    }
 }
 
-fn stretches(first: Token, last: Token) -> impl Iterator<Item = Stretch> {
+pub(crate) fn stretches(first: Token, last: Token) -> impl Iterator<Item = Stretch> {
     let from = move |start: Token| (start, Token(start.0 | (STRETCH - 1)).min(last));
     std::iter::successors(Some(from(first)), move |&(_, end)| (end < last).then(|| from(Token(end.0 + 1))))
 }
@@ -107,6 +120,7 @@ fn stretches(first: Token, last: Token) -> impl Iterator<Item = Stretch> {
 struct Feed<'a> {
     core: &'a Rc<Core>,
     change: Epoch,
+    attempt: u64,
     source: HostId,
     table: TableId,
     flushed: bool,
@@ -180,7 +194,7 @@ impl Feed<'_> {
             let install = async move {
                 // Once the change is over, a sweep may have passed already, and would not see these files.
                 let _no_sweep = owner.progress.sweeps.hold().await;
-                if owner.view().metadata.change.as_ref().is_none_or(|running| running.id != change) {
+                if owner.view().metadata.copy_epoch() != change {
                     return Err(Setback::Stale);
                 }
                 let host = owner.host.clone();
@@ -201,7 +215,7 @@ impl Feed<'_> {
             return Err(Setback::Stale);
         };
         let view = self.core.node.view();
-        let route = view.tables.values().find(|route| route.storage == self.table);
+        let route = view.route_of(self.table);
         let held = route
             .zip(view.ring().index_of(self.source))
             .map(|(route, source)| route.spread.old().placement.shares()[source.get()]);
@@ -217,7 +231,7 @@ impl Feed<'_> {
     fn keys(&self, part: &[Stretch]) -> Vec<Vec<u8>> {
         let key = |stretch| {
             bincode::encode_to_vec(
-                (self.change, self.source, self.table, stretch),
+                (self.change, self.attempt, self.source, self.table, stretch),
                 bincode::config::standard(),
             )
         };
@@ -231,7 +245,7 @@ impl Feed<'_> {
         match self.core.ask(source.peer(), &metadata, control, PATIENCE).await.ok_or(Setback::Silent)? {
             Reply::Answer(answer) => Ok(Some(*answer)),
             Reply::Done => Ok(None),
-            Reply::Failed(cause) => Err(Setback::There(cause)),
+            Reply::Failed(cause) | Reply::Declined(cause) => Err(Setback::There(cause)),
             _ => {
                 self.core.fetch(source.peer()).await;
                 Err(Setback::Stale)

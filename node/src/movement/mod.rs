@@ -21,6 +21,7 @@ mod task;
 pub(crate) use change::{Alteration, Change, Step, automatic_replication};
 pub(crate) use export::{Exports, Order};
 pub(crate) use forecast::Forecast;
+pub(crate) use import::stretches;
 pub(crate) use pace::IDLE_STEP;
 pub(crate) use planner::plan;
 pub(crate) use progress::{Progress, Report, Reports};

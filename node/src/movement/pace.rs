@@ -34,13 +34,18 @@ impl Pace {
 }
 
 impl Node {
-    /// Rests if clients are about, and returns how many bytes the next step may take. Blocks.
-    pub(super) fn next_step(&self) -> usize {
-        let (pace, now) = (&self.progress.pace, self.host.now_micros());
+    /// Whether clients are about.
+    pub(crate) fn is_busy(&self) -> bool {
+        let (pace, now) = (&self.progress.pace, self.wall.micros());
         if pace.stirred.swap(false, Relaxed) {
             *pace.last_stirred.lock() = now;
         }
-        if now.abs_diff(*pace.last_stirred.lock()) > IDLE_AFTER_MICROS {
+        now.abs_diff(*pace.last_stirred.lock()) <= IDLE_AFTER_MICROS
+    }
+
+    /// Rests if clients are about, and returns how many bytes the next step may take. Blocks.
+    pub(super) fn next_step(&self) -> usize {
+        if !self.is_busy() {
             return IDLE_STEP;
         }
         self.host.rest(REST);

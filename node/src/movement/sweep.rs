@@ -122,7 +122,7 @@ impl Node {
                 Err(Error::Interrupted) => {}
                 Err(error) => {
                     drop(alone);
-                    self.upkeep.complain(&error);
+                    self.complain(&error);
                     *sweeps.failure.lock() = Some(error.to_string());
                     tokio::time::sleep(AFTER_FAILURE).await;
                 }

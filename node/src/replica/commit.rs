@@ -4,13 +4,16 @@ use std::cell::RefCell;
 use std::mem::{replace, take};
 use std::rc::Rc;
 
-use gyre_storage::{Batch, Error, MutationRef, TableId};
+use gyre_ring::Token;
+use gyre_storage::{Batch, Error, Mutation, TableId};
 use tokio::sync::{Notify, oneshot};
 
-use crate::cluster::Epoch;
+use crate::cluster::{BATCHES, Epoch};
+use crate::coordinator::Delivery;
 use crate::core::Core;
 use crate::host::Priority;
 use crate::link::{Caller, LOCAL, Reply, Ticket};
+use crate::planted::Fault;
 
 /// Beyond this, writers wait for the sync that is under way.
 const BATCH_BYTES: usize = 1 << 20;
@@ -19,8 +22,8 @@ const BATCH_BYTES: usize = 1 << 20;
 pub(crate) enum Waiter {
     Local(Ticket),
     Peer(Caller),
-    /// It has no write of its own, and waits for all earlier ones to end.
-    Barrier(oneshot::Sender<()>),
+    /// With no write of its own, it waits for all earlier ones to end.
+    Task(oneshot::Sender<Reply>),
 }
 
 #[derive(Default)]
@@ -56,34 +59,72 @@ impl Commits {
 
 impl Core {
     #[inline]
-    pub(crate) fn write_locally(
-        self: &Rc<Self>,
+    pub(crate) fn write_locally(self: &Rc<Self>, planned: Epoch, delivery: Delivery, waiter: Waiter) {
+        let Delivery { table, mutation, origin } = delivery;
+        if !self.node.takes(origin.born) {
+            return self.release(waiter, Reply::Declined("the write was under way for too long".into()));
+        }
+        if let Some(refusal) = self.write_refusal(planned, table, mutation.key().token) {
+            if !self.node.admits(planned) {
+                self.pass_on(delivery);
+            }
+            return self.release(waiter, refusal);
+        }
+        if table == BATCHES {
+            self.node.batches.note(mutation.key(), mutation.partition());
+        }
+        self.commits.batch.borrow_mut().push(table, mutation);
+        self.await_commit(waiter);
+    }
+
+    /// Writes all or nothing, in this order. The caller has checked their births.
+    pub(crate) fn write_all_locally(&self, planned: Epoch, writes: &[(TableId, Mutation)], waiter: Waiter) {
+        if let Some(refusal) =
+            writes.iter().find_map(|(table, write)| self.write_refusal(planned, *table, write.key().token))
+        {
+            return self.release(waiter, refusal);
+        }
+        writes.iter().for_each(|(table, write)| self.commits.batch.borrow_mut().push(*table, write.as_ref()));
+        self.await_commit(waiter);
+    }
+
+    /// The same, and waits for as long as it takes: whatever it returns, the write is not still to come.
+    pub(crate) async fn write_durably(
+        &self,
         planned: Epoch,
-        table: TableId,
-        mutation: MutationRef,
-        waiter: Waiter,
-    ) {
-        match self.refusal(planned, table, mutation.key().token) {
-            Some(refusal) => {
-                if matches!(refusal, Reply::Stale) {
-                    self.pass_on(table, mutation);
-                }
-                self.release(waiter, refusal);
-            }
-            None if !self.node.store.has_table(table) => self.release(waiter, Reply::Stale),
-            None => {
-                self.commits.batch.borrow_mut().push(table, mutation);
-                self.commits.wait(waiter);
-            }
+        writes: &[(TableId, Mutation)],
+    ) -> Result<(), Reply> {
+        let (done, reply) = oneshot::channel();
+        self.write_all_locally(planned, writes, Waiter::Task(done));
+        match reply.await.unwrap_or_else(|_| Reply::Failed("the node is stopping".into())) {
+            Reply::Done => Ok(()),
+            refusal => Err(refusal),
         }
     }
 
     #[inline]
-    fn release(&self, waiter: Waiter, reply: Reply) {
+    fn await_commit(&self, waiter: Waiter) {
+        if Fault::AcknowledgeBeforeSync.is_planted() {
+            self.release(waiter, Reply::Done);
+            return self.commits.wait(Waiter::Task(oneshot::channel().0));
+        }
+        self.commits.wait(waiter);
+    }
+
+    #[inline]
+    pub(crate) fn write_refusal(&self, planned: Epoch, table: TableId, token: Token) -> Option<Reply> {
+        self.refusal(planned, table, token).or_else(|| match self.node.store.check(table, token).err()? {
+            Error::NoTable(_) => Some(Reply::Stale),
+            error => Some(self.node.failure(&error)),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn release(&self, waiter: Waiter, reply: Reply) {
         match waiter {
             Waiter::Local(ticket) => self.calls.deliver(LOCAL, ticket, reply),
             Waiter::Peer(caller) => caller.reply(self, reply),
-            Waiter::Barrier(done) => _ = done.send(()),
+            Waiter::Task(done) => _ = done.send(reply),
         }
     }
 

@@ -18,12 +18,20 @@ use crate::host::Priority;
 use crate::link::{Caller, Reply};
 
 impl Core {
-    /// Gives [`Reply::Page`], [`Reply::Stale`] or [`Reply::Failed`].
+    /// Gives [`Reply::Page`], or why not.
     #[inline]
     pub(crate) async fn read_locally(&self, planned: Epoch, read: &Read) -> Reply {
         match self.node.store.read(read, Wait::Never) {
             Err(Error::WouldBlock) => Box::pin(self.read_from_disk(planned, read.clone())).await,
             result => self.vouch(planned, read, result),
+        }
+    }
+
+    #[inline]
+    pub(crate) async fn page(&self, planned: Epoch, read: &Read) -> Result<Page, Reply> {
+        match self.read_locally(planned, read).await {
+            Reply::Page(page) => Ok(page),
+            refusal => Err(refusal),
         }
     }
 
@@ -81,6 +89,6 @@ impl Core {
         }
         self.node
             .has_leftovers_at(table, token)
-            .then(|| Reply::Failed("a replica could not take over its range".into()))
+            .then(|| Reply::Declined("a replica could not take over its range".into()))
     }
 }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gyre_query::Table;
-use gyre_storage::{Error, Flushed, Purge, Seconds, TableId};
+use gyre_storage::{Error, Flushed, Purge, Store, TableId};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::cluster::{BATCHES, votes_of};
 use crate::host::Priority;
 use crate::link::Reply;
 use crate::node::Node;
 
 const SOON: Duration = Duration::from_millis(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
+const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(5);
 /// Data expires without any write, so compaction also looks this often.
 const ROUND: Duration = Duration::from_secs(60);
 
@@ -29,27 +31,36 @@ pub(crate) struct Upkeep {
 }
 
 impl Upkeep {
-    /// Logs a fault of the disk, but not once for each request that meets it.
-    pub fn complain(&self, error: &Error) {
-        let mut last = self.complained.lock();
-        if !matches!(error, Error::Closing | Error::NoTable(_))
-            && last.is_none_or(|at| at.elapsed() > AFTER_FAILURE)
-        {
-            *last = Some(Instant::now());
-            tracing::error!("{error}");
-        }
-    }
-
     pub fn files_changed(&self) {
         self.compact.notify_one();
     }
 }
 
 impl Node {
+    /// Has damage healed, and logs a fault of the disk, but not once for each request that meets it.
+    pub(crate) fn complain(&self, error: &Error) {
+        if let Error::Damaged { file, .. } = error {
+            self.damage.note(file, error);
+            self.notify();
+        }
+        let mut last = self.upkeep.complained.lock();
+        if !matches!(error, Error::Closing | Error::NoTable(_) | Error::Lost { .. })
+            && last.is_none_or(|at| at.elapsed() > BETWEEN_COMPLAINTS)
+        {
+            *last = Some(Instant::now());
+            tracing::error!("{error}");
+        }
+    }
+
     #[cold]
     pub(crate) fn failure(&self, error: &Error) -> Reply {
-        self.upkeep.complain(error);
-        Reply::Failed(format!("on {}, {error}", self.addresses.link.ip()))
+        self.complain(error);
+        let cause = format!("on {}, {error}", self.addresses.link.ip());
+        if matches!(error, Error::Full { .. } | Error::Lost { .. }) {
+            Reply::Declined(cause)
+        } else {
+            Reply::Failed(cause)
+        }
     }
 
     #[inline]
@@ -63,6 +74,7 @@ impl Node {
     pub(super) async fn room_in_memtables(&self) -> Result<(), Error> {
         while !self.store.has_room() {
             if let Some(cause) = self.upkeep.flush_failure.lock().clone() {
+                self.store.check_space(0)?;
                 return Err(Error::Io {
                     action: "flush",
                     file: "memtables".into(),
@@ -83,7 +95,7 @@ impl Node {
                 Ok(Flushed::Nothing) => self.upkeep.flush.notified().await,
                 Ok(Flushed::Memtable | Flushed::NotYet) => {}
                 Err(error) => {
-                    self.upkeep.complain(&error);
+                    self.complain(&error);
                     sleep(AFTER_FAILURE).await;
                 }
             }
@@ -112,9 +124,7 @@ impl Node {
     pub(crate) async fn compact_when_due(&self) {
         loop {
             let tables: Vec<_> = self.view().schema.tables().cloned().collect();
-            if let Err(error) = self.compact_due(&tables).await {
-                self.upkeep.complain(&error);
-            }
+            let _complained = self.compact_due(&tables).await;
             let _ = timeout(ROUND, self.upkeep.compact.notified()).await;
         }
     }
@@ -122,17 +132,24 @@ impl Node {
     /// Returns once none of these tables has a compaction due or under way. Tables take turns, and
     /// one that fails does not stop the others.
     pub(crate) async fn compact_due(&self, tables: &[Arc<Table>]) -> Result<(), Error> {
-        let (mut busy, mut result) = (tables.to_vec(), Ok(()));
+        let own =
+            tables.iter().flat_map(|table| [(table.storage, Some(table)), (votes_of(table.storage), None)]);
+        let (mut busy, mut result): (Vec<_>, _) = (own.chain([(BATCHES, None)]).collect(), Ok(()));
+        let usage = self.store.usage();
+        busy.retain(|(storage, _)| usage.get(storage).is_some_and(|usage| usage.files > 0));
         while !busy.is_empty() {
-            for table in std::mem::take(&mut busy) {
-                let (storage, purge) = (table.storage, self.purge(&table));
+            for (storage, table) in std::mem::take(&mut busy) {
+                let purge: Purge = table.map_or_else(|| self.purge_below_floor(), |table| self.purge(table));
                 match self
                     .offload(Priority::Background, move |store| store.compact_next(storage, &purge))
                     .await
                 {
-                    Ok(true) => busy.push(table),
+                    Ok(true) => busy.push((storage, table)),
                     Ok(false) | Err(Error::NoTable(_)) => {}
-                    Err(error) => result = Err(error),
+                    Err(error) => {
+                        self.complain(&error);
+                        result = Err(error);
+                    }
                 }
             }
         }
@@ -140,15 +157,10 @@ impl Node {
     }
 
     pub(crate) async fn compact_fully(&self, table: &Table) -> Result<(), Error> {
-        let (storage, purge) = (table.storage, self.purge(table));
-        self.offload(Priority::Background, move |store| store.compact_fully(storage, &purge)).await
-    }
-
-    /// Only a sole replica knows that nobody has missed a deletion.
-    fn purge(&self, table: &Table) -> Purge {
-        let sole = self.view().tables.get(&table.id).is_some_and(|route| route.spread.has_one_replica());
-        let now = self.host.now_micros().max(0) as u64 / 1_000_000;
-        let until = now.checked_sub(table.gc_grace_seconds.into()).filter(|_| sole).map(Seconds);
-        Purge { until, columns: table.dropped_columns() }
+        let both = [(table.storage, self.purge(table)), (votes_of(table.storage), self.purge_below_floor())];
+        let compact = move |store: &Store| {
+            both.iter().try_for_each(|(storage, purge)| store.compact_fully(*storage, purge))
+        };
+        self.offload(Priority::Background, compact).await.inspect_err(|error| self.complain(error))
     }
 }

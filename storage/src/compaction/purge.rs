@@ -1,7 +1,7 @@
 //! Drops tombstones, expired cells and dropped columns for good.
 //!
-//! A tombstone or an expired cell still hides older data. It goes only if the
-//! caller allows it, and no memtable and no file outside the compaction can hold
+//! A tombstone or an expired cell still hides older data. It goes only if its grace is over, it comes
+//! from a file that every replica has, and no memtable and no file outside the compaction can hold
 //! anything of its partition that is as old.
 
 use std::sync::Arc;
@@ -10,55 +10,93 @@ use super::Purge;
 use crate::error::Result;
 use crate::file::TableFile;
 use crate::model::{
-    Cell, Cells, Deletion, KeyRef, Partition, PartitionWriter, RowWriter, Seconds, Timestamp,
+    Bounds, Cell, Cells, ColumnId, Deletion, KeyRef, Page, Partition, PartitionWriter, Piece, RowWriter,
+    Seconds, Summary, Timestamp,
 };
 use crate::view::View;
+use crate::{Coverage, Wait};
 
 pub(crate) struct Purger<'a> {
     view: &'a View,
-    inputs: &'a [Arc<TableFile>],
-    purge: &'a Purge,
-    /// For the partition at hand, the oldest timestamp that may lie elsewhere.
-    oldest_elsewhere: Option<Timestamp>,
+    /// `None` if nothing is being dropped for good, but only left out of an answer.
+    inputs: Option<&'a [Arc<TableFile>]>,
+    until: Option<Seconds>,
+    covered: &'a Coverage,
+    columns: &'a [ColumnId],
+    void_before: Option<Timestamp>,
+    wait: Wait,
+    /// For the partition at hand, the oldest timestamp from which on the dead must be kept.
+    kept_from: Option<Timestamp>,
     purged: Vec<u8>,
 }
 
 impl<'a> Purger<'a> {
     /// `None` if the inputs hold nothing to drop.
     pub(super) fn new(view: &'a View, inputs: &'a [Arc<TableFile>], purge: &'a Purge) -> Option<Self> {
-        let has_dead = inputs.iter().any(|file| Some(file.summary().first_death) <= purge.until);
-        (has_dead || !purge.columns.is_empty()).then(|| Self {
+        let Purge { until, ref cleared, ref columns, void_before } = *purge;
+        let has_dead =
+            |summary: Summary| Some(summary.first_death) <= until || Some(summary.oldest) < void_before;
+        (inputs.iter().any(|file| has_dead(file.summary())) || !columns.is_empty()).then(|| Self {
             view,
-            inputs,
-            purge,
-            oldest_elsewhere: None,
+            inputs: Some(inputs),
+            until,
+            covered: cleared,
+            columns,
+            void_before,
+            wait: Wait::ForDisk,
+            kept_from: None,
+            purged: Vec::new(),
+        })
+    }
+
+    /// Leaves out what other replicas may have purged, so that they are not sent it again (CASSANDRA-8979).
+    #[inline]
+    pub fn hiding(view: &'a View, now: Seconds, wait: Wait) -> Option<Self> {
+        let until = view.grace_ended(now);
+        (Some(view.runs.first_death()) <= until && !view.repaired.is_empty()).then(|| Self {
+            view,
+            inputs: None,
+            until,
+            covered: &view.repaired,
+            columns: &[],
+            void_before: None,
+            wait,
+            kept_from: None,
             purged: Vec::new(),
         })
     }
 
     /// Call it before [`Self::purge`] for each partition, so that all its parts are judged alike.
     pub fn enter(&mut self, key: KeyRef) -> Result<()> {
-        let memtables = self.view.memtables.iter().filter(|memtable| memtable.holds(key));
-        let mut oldest = memtables.map(|memtable| memtable.summary().oldest).min();
+        let has_dead = |summary: Summary| Some(summary.first_death) <= self.until;
+        let memtables = self.view.memtables.iter().map(|memtable| (memtable, memtable.summary()));
+        let memtables = memtables.filter(|&(memtable, summary)| {
+            (self.inputs.is_some() || has_dead(summary)) && memtable.holds(key)
+        });
+        let mut oldest = memtables.map(|(_, summary)| summary.oldest).min();
+        let covered = self.covered.at(key.token).generation;
         for file in self.view.runs.within(key.token, key.token).flatten() {
-            if !self.inputs.iter().any(|input| input.number == file.number) && file.may_hold(key.token)? {
+            let stays =
+                self.inputs.is_some_and(|inputs| inputs.iter().all(|input| input.number != file.number));
+            // Once merged, its tombstones cannot be told from others, except that none is older than it.
+            let is_uncovered = file.generation() > covered && has_dead(file.summary());
+            if (stays || is_uncovered) && file.may_hold(key.token, self.wait)? {
                 oldest = oldest.into_iter().chain([file.summary().oldest]).min();
             }
         }
-        self.oldest_elsewhere = oldest;
+        self.kept_from = oldest;
         Ok(())
     }
 
     pub fn purge(&mut self, partition: Partition) -> Partition<'_> {
-        let Self { purge, oldest_elsewhere, .. } = *self;
+        let Self { until, columns, void_before, kept_from, .. } = *self;
         let keeps = |timestamp, death: Option<Seconds>| {
-            death.is_none()
-                || death > purge.until
-                || oldest_elsewhere.is_some_and(|oldest| oldest <= timestamp)
+            Some(timestamp) >= void_before
+                && (death.is_none() || death > until || kept_from.is_some_and(|oldest| oldest <= timestamp))
         };
         let keeps_deletion = |deletion: &Deletion| keeps(deletion.timestamp, Some(deletion.at));
         let keeps_cell =
-            |cell: &Cell| keeps(cell.timestamp, cell.dies_at()) && !purge.columns.contains(&cell.column);
+            |cell: &Cell| keeps(cell.timestamp, cell.dies_at()) && !columns.contains(&cell.column);
         let copy =
             |cells: Cells, row: &mut RowWriter| cells.filter(keeps_cell).for_each(|cell| row.cell(cell));
 
@@ -77,12 +115,36 @@ impl<'a> Purger<'a> {
         }
         Partition::of(&self.purged)
     }
+
+    pub fn purge_page(mut self, page: Page) -> Result<Page> {
+        if page.partitions().all(|(_, partition)| Some(Summary::of(&partition).first_death) > self.until) {
+            return Ok(page);
+        }
+        let mut pieces = Vec::with_capacity(page.size());
+        for (key, partition) in page.partitions() {
+            self.enter(key)?;
+            let kept = self.purge(partition);
+            if !kept.is_empty() {
+                Piece::write(&mut pieces, key, Bounds::ALL, |out| kept.encode(out));
+            }
+        }
+        Ok(Page { pieces, ..page })
+    }
 }
 
-/// The files in which everything is dead for long enough, and hides nothing that stays.
+/// The files in which everything is void, or is dead for long enough and hides nothing that stays.
 pub(super) fn expired_files(view: &View, purge: &Purge) -> Vec<Arc<TableFile>> {
-    let mut expired: Vec<_> =
-        view.runs.files().filter(|file| Some(file.summary().last_death) <= purge.until).collect();
+    if purge.void_before.is_some() {
+        return view
+            .runs
+            .files()
+            .filter(|file| Some(file.summary().newest) < purge.void_before)
+            .cloned()
+            .collect();
+    }
+    let is_dead =
+        |file: &&Arc<TableFile>| Some(file.summary().last_death) <= purge.until && purge.cleared.covers(file);
+    let mut expired: Vec<_> = view.runs.files().filter(is_dead).collect();
     // A file that has to stay may in turn keep others.
     loop {
         let before = expired.clone();

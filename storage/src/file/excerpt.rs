@@ -11,7 +11,7 @@ use super::block::{BlockReader, BlockWriter};
 use super::image::Image;
 use super::index::IndexBuffer;
 use super::{Catalog, TableFile};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Pieces;
 use crate::{Chunk, TokenRange, Wait};
 
@@ -29,6 +29,8 @@ pub(crate) struct Excerpt {
     writer: BlockWriter,
     /// There is none until something has been found.
     image: Option<Image>,
+    /// How many blocks and sections were damaged, if those are to be left out.
+    skipped: Option<u64>,
 }
 
 impl Excerpt {
@@ -45,14 +47,27 @@ impl Excerpt {
             reader: BlockReader::default(),
             writer: BlockWriter::default(),
             image: None,
+            skipped: None,
         }
+    }
+
+    /// All of the file that is not damaged.
+    pub fn salvaging(file: Arc<TableFile>, section_size: usize) -> Self {
+        Self { skipped: Some(0), ..Self::new(file, [Token::MIN..=Token::MAX].into(), section_size) }
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.skipped.unwrap_or(0)
     }
 
     /// The next `size` bytes or so, up to a chunk that ends the file. `None` if there is to be no file.
     pub fn next(&mut self, size: usize) -> Result<Option<Chunk>> {
         let mut ends_file = false;
         while !ends_file && self.image.as_ref().is_none_or(|image| image.pending() < size) {
-            ends_file = !self.copy_block()?;
+            match (self.copy_block(), &mut self.skipped) {
+                (Err(Error::Damaged { .. }), Some(skipped)) => *skipped += 1,
+                (copied, _) => ends_file = !copied?,
+            }
         }
         let Some(image) = &mut self.image else { return Ok(None) };
         if ends_file {
@@ -76,8 +91,8 @@ impl Excerpt {
             }
             let section = self.section.max(last_tokens.partition_point(|&last| last < wanted));
             let Some(next) = catalog.sections.get(section) else { return Ok(false) };
+            (self.section, self.index, self.block) = (section + 1, None, 0);
             self.index = Some(IndexBuffer::new(next.index.fetch(&**file, name, Wait::ForDisk)?));
-            (self.section, self.block) = (section + 1, 0);
         }
     }
 

@@ -22,7 +22,9 @@ mod index;
 mod search;
 mod writer;
 
+use std::io::ErrorKind;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bincode::{Decode, Encode};
 use gyre_ring::Token;
@@ -30,9 +32,9 @@ use gyre_ring::Token;
 use crate::codec::Reader;
 use crate::disk::{self, Disk, File, Mode, Wait};
 use crate::error::{Doing, Error, Result};
-use crate::model::{Bounds, KeyBytes, Position, Slice, Summary};
+use crate::model::{Bounds, Census, KeyBytes, Position, Seconds, Slice, Summary};
 use crate::read::{Shadow, Target};
-use crate::{Shard, record};
+use crate::{Shard, TokenRange, record};
 pub(crate) use block::BlockReader;
 use block::Extent;
 pub(crate) use cache::Cache;
@@ -44,7 +46,7 @@ use search::{estimate, first_reaching, search};
 pub(crate) use writer::FileWriter;
 
 pub(crate) const EXTENSION: &str = "table";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const MAGIC: [u8; 4] = *b"gyre";
 const FOOTER: usize = 21;
 
@@ -53,6 +55,7 @@ struct Catalog {
     shard: Shard,
     first: Token,
     summary: Summary,
+    census: Census,
     /// Bounds the clustering keys of all rows and range tombstones.
     hull: Slice,
     /// Whether any partition has a deletion or a static row.
@@ -77,6 +80,9 @@ pub(crate) struct TableFile {
     last_tokens: Vec<Token>,
     indexes: Arc<[Slot]>,
     cache: Arc<Cache>,
+    /// Orders it among repairs. The manifest has it.
+    generation: AtomicU64,
+    rests_until: AtomicU64,
 }
 
 /// What a file has for a target.
@@ -90,21 +96,52 @@ pub(crate) enum Found {
 impl TableFile {
     pub fn open(disk: &dyn Disk, number: u64, cache: &Arc<Cache>) -> Result<Self> {
         let name = disk::numbered(number, EXTENSION);
-        let file = disk.open(&name, Mode::Cached).doing("open", &name)?;
+        let file = match disk.open(&name, Mode::Cached) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(Error::damaged(&name, "it is missing"));
+            }
+            file => file.doing("open", &name)?,
+        };
         let size = file.size().doing("read", &name)?;
         let mut footer = [0; FOOTER];
         file.read_at(&mut footer, size.saturating_sub(FOOTER as u64), Wait::ForDisk).doing("read", &name)?;
         let mut reader = Reader(&footer);
         let extent = Extent::read(&mut reader)
             .filter(|extent| extent.offset.checked_add(extent.len.into()) < Some(size));
-        let (Some(extent), Some(version), Some(MAGIC)) = (extent, reader.u8(), reader.array()) else {
+        // A newer Gyre would have left a newer manifest too, so another version is damage.
+        let (Some(extent), Some(VERSION), Some(MAGIC)) = (extent, reader.u8(), reader.array()) else {
             return Err(Error::damaged(&name, "its footer is wrong"));
         };
-        Error::check_version(&name, version, VERSION)?;
         let catalog: Catalog = record::decode(&name, &extent.fetch(&*file, &name, Wait::ForDisk)?)?;
         let last_tokens = catalog.sections.iter().map(|section| section.end.key.token).collect();
         let indexes = catalog.sections.iter().map(|_| Slot::default()).collect();
-        Ok(Self { number, size, name, file, catalog, last_tokens, indexes, cache: cache.clone() })
+        let (cache, generation, rests_until) = (cache.clone(), u64::MAX.into(), 0.into());
+        Ok(Self { number, size, name, file, catalog, last_tokens, indexes, cache, generation, rests_until })
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
+    }
+
+    pub fn set_generation(&self, generation: u64) {
+        self.generation.store(generation, Relaxed);
+    }
+
+    /// Until then, it is not rewritten only to free space.
+    pub fn rests_until(&self) -> Seconds {
+        Seconds(self.rests_until.load(Relaxed))
+    }
+
+    pub fn rest_until(&self, time: Seconds) {
+        self.rests_until.store(time.0, Relaxed);
+    }
+
+    pub fn census(&self) -> Census {
+        self.catalog.census
+    }
+
+    pub fn span(&self) -> TokenRange {
+        self.first_token()..=self.last_token()
     }
 
     pub fn name(&self) -> &str {
@@ -146,12 +183,12 @@ impl TableFile {
     }
 
     /// False only if no partition has this token.
-    pub fn may_hold(&self, token: Token) -> Result<bool> {
+    pub fn may_hold(&self, token: Token, wait: Wait) -> Result<bool> {
         if token < self.first_token() || token > self.last_token() {
             return Ok(false);
         }
         let section = self.last_tokens.partition_point(|&last| last < token);
-        self.with_index(section, Wait::ForDisk, |index| index.may_hold(token))
+        self.with_index(section, wait, |index| index.may_hold(token))
     }
 
     /// Starts to load what a search for `token`, which lies within the file, will look at. Each file's

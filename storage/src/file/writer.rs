@@ -7,7 +7,9 @@ use super::block::BlockWriter;
 use super::image::{Image, Sink};
 use crate::disk::Disk;
 use crate::error::Result;
-use crate::model::{Bounds, KeyBytes, KeyRef, Partition, Piece, Pieces, Slice, Summary, Timestamp, concat};
+use crate::model::{
+    Bounds, Census, KeyBytes, KeyRef, Partition, Piece, Pieces, Slice, Summary, Timestamp, concat,
+};
 use crate::{Shard, Sizes};
 
 const WRITE_BYTES: usize = 512 << 10;
@@ -29,8 +31,9 @@ pub(crate) struct FileWriter {
 impl FileWriter {
     pub fn create(disk: &dyn Disk, number: u64, shard: Shard, first: Token, sizes: Sizes) -> Result<Self> {
         let hull = Slice { start: Bounds::END.into(), end: Bounds::START.into() };
+        let (summary, census) = (Summary::EMPTY, Census::default());
         let catalog =
-            Catalog { shard, first, summary: Summary::EMPTY, hull, has_headers: false, sections: Vec::new() };
+            Catalog { shard, first, summary, census, hull, has_headers: false, sections: Vec::new() };
         Ok(Self {
             sink: Sink::create(disk, number)?,
             image: Image::new(catalog, sizes.section),
@@ -88,6 +91,7 @@ impl FileWriter {
         }
         let summary = Summary::of(&piece);
         self.image.catalog.summary.add(summary);
+        self.image.catalog.census.count(&piece, &summary, self.start.is_empty());
         self.newest = self.newest.max(summary.newest);
         self.image.catalog.has_headers |= piece.has_header();
         self.widen_hull(&piece);

@@ -1,17 +1,19 @@
 //! The commit log: one for all tables, synced before a write is acknowledged or readable.
 //!
 //! Batches that arrive while a sync is under way form the next *group*, which
-//! takes one write and one sync. Groups are numbered without gaps. A table's
+//! takes one write and one sync. Groups are numbered in order. A table's
 //! memtable is cut off between two groups, so the manifest can say exactly from
 //! which group each table has to be replayed.
 //!
 //! After a failed write or sync the log refuses everything: the kernel may have
-//! dropped the data, and a later sync that succeeds would hide that.
+//! dropped the data, and a later sync that succeeds would hide that. Only a write that found no
+//! room is harmless: its group fails, and the next takes its place.
 
 mod batch;
 mod segment;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -42,13 +44,15 @@ struct Queue {
     records: GroupBuffer,
     /// For each group, how many of its batches are not in memtables yet.
     unapplied: BTreeMap<u64, usize>,
+    /// Those of them that could not be written, and why.
+    failed: BTreeMap<u64, String>,
+    /// The number after that of the last group that was synced.
+    end: u64,
 }
 
 struct Writer {
     segment: Option<Segment>,
     records: GroupBuffer,
-    /// Every group before this one is durable.
-    synced: u64,
     failure: Option<String>,
 }
 
@@ -64,38 +68,54 @@ impl Log {
     pub fn new(disk: Arc<dyn Disk>, names: &[String], salt: u64, start: u64, sizes: Sizes) -> Self {
         let files =
             Files { segments: disk::numbers(names, EXTENSION).into(), spares: disk::numbers(names, SPARE) };
-        let queue = Queue { group: start, records: GroupBuffer::default(), unapplied: BTreeMap::new() };
-        let writer = Writer { segment: None, records: GroupBuffer::default(), synced: start, failure: None };
+        let queue = Queue {
+            group: start,
+            records: GroupBuffer::default(),
+            unapplied: BTreeMap::new(),
+            failed: BTreeMap::new(),
+            end: start,
+        };
+        let writer = Writer { segment: None, records: GroupBuffer::default(), failure: None };
         Self { disk, sizes, salt, queue: queue.into(), writer: writer.into(), files: files.into() }
     }
 
-    /// Gives `apply` the records of every group from the start on, in order.
-    pub fn replay(&self, mut apply: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        let start = self.queue.lock().group;
+    /// Gives `apply` the records of every group from the start on, in order, and the damage wherever some
+    /// are missing. New groups are numbered from `least` on, or later.
+    pub fn replay(
+        &self,
+        least: u64,
+        mut apply: impl FnMut(Result<(u64, &[u8])>) -> Result<()>,
+    ) -> Result<()> {
+        let start = self.end();
+        let reach = |next: u64| {
+            let mut queue = self.queue.lock();
+            (queue.group, queue.end) = (next, next);
+        };
         let segments: Vec<u64> = self.files.lock().segments.iter().copied().collect();
         let needed = &segments[segments.partition_point(|&first| first <= start).saturating_sub(1)..];
-        let mut next = needed.first().map_or(start, |&first| first.min(start));
+        let mut next = 0;
         for &first in needed {
-            if first != next {
-                let problem =
-                    format!("the log before it ends at group {next}, so acknowledged writes are missing");
-                return Err(Error::damaged(&disk::numbered(first, EXTENSION), problem));
+            if first > next.max(start) {
+                let problem = "the log before it ends too early, so acknowledged writes are missing";
+                apply(Err(Error::damaged(&disk::numbered(first, EXTENSION), problem)))?;
             }
-            next = segment::replay(&*self.disk, first, self.salt, |group, records| {
-                if group < start {
-                    return Ok(());
+            next = segment::replay(&*self.disk, first, start, self.salt, |found| match found {
+                Ok((group, _)) if group < start => Ok(()),
+                Ok((group, _)) => {
+                    reach(group + 1);
+                    apply(found)
                 }
-                self.queue.lock().group = group + 1;
-                apply(group, records)
+                damage => apply(damage),
             })?;
         }
-        if next < start || (needed.is_empty() && start > 0) {
-            return Err(Error::damaged(
+        if next < start {
+            apply(Err(Error::damaged(
                 "the commit log",
                 format!("it ends before group {start}, which was synced"),
-            ));
+            )))?;
         }
-        self.writer.lock().synced = next;
+        reach(next.max(start));
+        self.queue.lock().group = next.max(start).max(least);
         Ok(())
     }
 
@@ -109,32 +129,52 @@ impl Log {
             group
         };
         let writer = &mut *self.writer.lock();
-        if writer.synced > group {
-            return (group, Ok(()));
-        }
-        {
+        let follows = {
             let mut queue = self.queue.lock();
+            if queue.group > group {
+                let failure = |cause: &String| {
+                    Err(Error::Io {
+                        action: "write",
+                        file: "the commit log".into(),
+                        source: io::Error::other(cause.clone()),
+                    })
+                };
+                return (group, queue.failed.get(&group).map_or(Ok(()), failure));
+            }
             std::mem::swap(&mut queue.records, &mut writer.records);
-            queue.group += u64::from(writer.failure.is_none());
-        }
+            queue.group += 1;
+            queue.end
+        };
         let result = match &writer.failure {
             Some(cause) => Err(Error::LogFailed { cause: cause.clone() }),
-            None => self.write(writer, group),
+            None => self.write(writer, follows, group),
         };
         writer.records.clear();
+        let mut queue = self.queue.lock();
         match &result {
-            Ok(()) => writer.synced = group + 1,
-            Err(error) => drop(writer.failure.get_or_insert_with(|| error.to_string())),
+            Ok(()) => queue.end = group + 1,
+            Err(error) => {
+                queue.failed.insert(group, error.to_string());
+                if !error.is_lack_of_space() || matches!(error, Error::Io { action: "sync", .. }) {
+                    writer.failure.get_or_insert_with(|| error.to_string());
+                }
+            }
         }
         (group, result)
     }
 
-    fn write(&self, writer: &mut Writer, group: u64) -> Result<()> {
+    fn write(&self, writer: &mut Writer, follows: u64, group: u64) -> Result<()> {
         let segment = match writer.segment.take().filter(|segment| segment.used() < self.sizes.segment) {
             Some(segment) => segment,
-            None => self.start_segment(group)?,
+            None => self.start_segment(follows)?,
         };
-        writer.segment.insert(segment).append(group, &mut writer.records, self.salt, self.sizes.segment)
+        writer.segment.insert(segment).append(
+            follows,
+            group,
+            &mut writer.records,
+            self.salt,
+            self.sizes.segment,
+        )
     }
 
     fn start_segment(&self, first: u64) -> Result<Segment> {
@@ -149,7 +189,7 @@ impl Log {
             Some(spare) => self.disk.rename(&disk::numbered(spare, SPARE), &name).doing("create", &name)?,
             None => drop(self.disk.create(&name).doing("create", &name)?),
         }
-        self.disk.sync_names().doing("create", &name)?;
+        self.disk.sync_names().doing("sync", &name)?;
         if !exists {
             self.files.lock().segments.push_back(first);
         }
@@ -163,13 +203,24 @@ impl Log {
         *count -= 1;
         if *count == 0 {
             queue.unapplied.remove(&group);
+            queue.failed.remove(&group);
         }
     }
 
-    /// Every group before this one is durable and in the memtables.
+    /// Every group before this one is in the memtables, or never will be.
     pub fn horizon(&self) -> u64 {
         let queue = self.queue.lock();
         queue.unapplied.first_key_value().map_or(queue.group, |(&group, _)| group)
+    }
+
+    /// Blocks.
+    pub fn failure(&self) -> Option<Error> {
+        self.writer.lock().failure.clone().map(|cause| Error::LogFailed { cause })
+    }
+
+    /// No group from this one on is durable.
+    pub fn end(&self) -> u64 {
+        self.queue.lock().end
     }
 
     /// Calls `cut` with the first group that has no batch yet, and keeps it so until `cut` returns.

@@ -1,14 +1,15 @@
 //! One file of the commit log, named after its first group.
 //!
 //! ```text
-//! group = header's checksum:u64 records' checksum:u64 number:u64 length:u32 version:u8 record* padding
+//! group = header's checksum:u64 records' checksum:u64 follows:u64 number:u64 length:u32 version:u8 record* padding
 //! ```
 //!
 //! Each group is padded to a page, so that writing one cannot tear another. What
 //! follows the last group is zeros, or older groups if the file was recycled.
 //! A group is written only after the one before it was synced. So a bad group
 //! with no later one is a torn tail that nobody was told about, and a bad group
-//! with a later one is damage (CASSANDRA-13282).
+//! with a later one is damage (CASSANDRA-13282). `follows` is the number after that of the last group
+//! that was synced: those between it and `number` found no room, and are not missed.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -19,8 +20,8 @@ use crate::error::{Doing, Error, Result};
 pub(crate) const EXTENSION: &str = "log";
 /// Buffers that a burst made larger than this are given back.
 pub(super) const KEPT_BUFFER: usize = 1 << 20;
-const VERSION: u8 = 1;
-const HEADER: usize = 29;
+const VERSION: u8 = 2;
+const HEADER: usize = 37;
 /// A new segment grows by this many zeros at a time: a sync that also grows the file costs double.
 const GROWTH: u64 = 1 << 20;
 
@@ -58,13 +59,14 @@ impl GroupBuffer {
     }
 
     /// Fills in the header, and returns the group's padded length.
-    fn seal(&mut self, number: u64, salt: u64) -> usize {
+    fn seal(&mut self, follows: u64, number: u64, salt: u64) -> usize {
         let (header, records) = self.bytes[self.start..].split_at_mut(HEADER);
         let len = u32::try_from(records.len()).expect("writers wait long before a group is 4 GiB");
         header[8..16].copy_from_slice(&xxh3_64_with_seed(records, salt).to_le_bytes());
-        header[16..24].copy_from_slice(&number.to_le_bytes());
-        header[24..28].copy_from_slice(&len.to_le_bytes());
-        header[28] = VERSION;
+        header[16..24].copy_from_slice(&follows.to_le_bytes());
+        header[24..32].copy_from_slice(&number.to_le_bytes());
+        header[32..36].copy_from_slice(&len.to_le_bytes());
+        header[36] = VERSION;
         let checksum = xxh3_64_with_seed(&header[8..], salt);
         header[..8].copy_from_slice(&checksum.to_le_bytes());
         (HEADER + records.len()).next_multiple_of(ALIGNMENT)
@@ -96,8 +98,15 @@ impl Segment {
     }
 
     /// Writes and syncs a group. `full` is the size beyond which growing ahead is of no use.
-    pub fn append(&mut self, number: u64, group: &mut GroupBuffer, salt: u64, full: u64) -> Result<()> {
-        let end = self.used + group.seal(number, salt) as u64;
+    pub fn append(
+        &mut self,
+        follows: u64,
+        number: u64,
+        group: &mut GroupBuffer,
+        salt: u64,
+        full: u64,
+    ) -> Result<()> {
+        let end = self.used + group.seal(follows, number, salt) as u64;
         let ahead = end.next_multiple_of(GROWTH).min(full.next_multiple_of(ALIGNMENT as u64));
         let reach = if end > self.size { end.max(ahead) } else { end };
         self.file
@@ -109,12 +118,13 @@ impl Segment {
     }
 }
 
-/// Gives `apply` each group of a segment. Returns the number of the group that comes next.
+/// Gives `apply` each group of a segment, and the damage wherever groups from `start` on are missing. Returns the number of the group that comes next.
 pub(super) fn replay(
     disk: &dyn Disk,
     first: u64,
+    start: u64,
     salt: u64,
-    mut apply: impl FnMut(u64, &[u8]) -> Result<()>,
+    mut apply: impl FnMut(Result<(u64, &[u8])>) -> Result<()>,
 ) -> Result<u64> {
     let name = disk::numbered(first, EXTENSION);
     let file = disk.open(&name, Mode::Cached).doing("open", &name)?;
@@ -122,28 +132,25 @@ pub(super) fn replay(
     file.sync().doing("sync", &name)?;
     let size = file.size().doing("read", &name)?;
     let mut reader = StretchReader { file, name: &name, size, bytes: Vec::new(), offset: 0 };
-    let (mut offset, mut next, mut ended) = (0, first, false);
+    let (mut offset, mut next) = (0, first);
     while let Some(header) = reader.get(offset, HEADER)? {
         let mut step = ALIGNMENT;
-        match Header::parse(header, salt).filter(|header| header.number >= next) {
-            Some(header) if header.number > next => {
-                return Err(Error::damaged(
+        if let Some(header) = Header::parse(header, salt).filter(|header| header.follows >= next) {
+            Error::check_version(&name, header.version, VERSION)?;
+            if header.follows > next.max(start) {
+                apply(Err(Error::damaged(
                     &name,
                     format!("group {next} is unreadable, yet later groups follow it"),
-                ));
+                )))?;
             }
-            Some(header) if !ended => {
-                Error::check_version(&name, header.version, VERSION)?;
-                let records = reader.get(offset + HEADER as u64, header.len)?;
-                match records.filter(|records| xxh3_64_with_seed(records, salt) == header.checksum) {
-                    Some(records) => {
-                        apply(next, records)?;
-                        (next, step) = (next + 1, (HEADER + header.len).next_multiple_of(ALIGNMENT));
-                    }
-                    None => ended = true,
-                }
+            next = header.follows;
+            let records = reader.get(offset + HEADER as u64, header.len)?;
+            if let Some(records) =
+                records.filter(|records| xxh3_64_with_seed(records, salt) == header.checksum)
+            {
+                apply(Ok((header.number, records)))?;
+                (next, step) = (header.number + 1, (HEADER + header.len).next_multiple_of(ALIGNMENT));
             }
-            _ => ended = true,
         }
         offset += step as u64;
     }
@@ -152,6 +159,7 @@ pub(super) fn replay(
 
 struct Header {
     checksum: u64,
+    follows: u64,
     number: u64,
     len: usize,
     version: u8,
@@ -161,10 +169,10 @@ impl Header {
     fn parse(bytes: &[u8], salt: u64) -> Option<Self> {
         let mut reader = Reader(bytes);
         (u64::from_le_bytes(reader.array()?) == xxh3_64_with_seed(reader.0, salt)).then_some(())?;
-        let (checksum, number) = (u64::from_le_bytes(reader.array()?), u64::from_le_bytes(reader.array()?));
         Some(Self {
-            checksum,
-            number,
+            checksum: u64::from_le_bytes(reader.array()?),
+            follows: u64::from_le_bytes(reader.array()?),
+            number: u64::from_le_bytes(reader.array()?),
             len: u32::from_le_bytes(reader.array()?) as usize,
             version: reader.u8()?,
         })

@@ -80,7 +80,14 @@ impl Memtable {
         let (mut grown, mut summary, mut scratch) = (0, Summary::EMPTY, Vec::new());
         for mutation in mutations {
             let piece = mutation.piece();
+            let before = summary;
             summary.add(Summary::of(&piece.partition()));
+            // Whoever reads a tombstone from here must find it in the summary too.
+            if summary.first_death != Summary::NEVER
+                && (summary.first_death, summary.oldest) != (before.first_death, before.oldest)
+            {
+                self.summary.lock().add(summary);
+            }
             let mut stripe = self.stripes[stripe_of(piece.key.token)].0.lock();
             grown += stripe.apply(mutation, piece, self.sizes.piece, &mut scratch);
         }

@@ -26,4 +26,4 @@ pub use row::{Cells, Row, RowWriter};
 pub(crate) use merge::merge;
 pub(crate) use partition::concat;
 pub(crate) use piece::{Piece, Pieces};
-pub(crate) use summary::Summary;
+pub(crate) use summary::{Census, Summary};

@@ -1,5 +1,9 @@
 //! A change to one partition, which becomes durable and visible all at once.
 
+use bincode::de::Decoder;
+use bincode::error::DecodeError;
+use bincode::{Decode, Encode, impl_borrow_decode};
+
 use super::{Bounds, Deletion, KeyRef, Partition, PartitionWriter, Piece, Pieces, merge};
 
 /// An encoded change to one partition.
@@ -15,8 +19,18 @@ use super::{Bounds, Deletion, KeyRef, Partition, PartitionWriter, Piece, Pieces,
 /// // A deletion wins a tie.
 /// assert_eq!(Mutation::merge(vec![insert, delete.clone()]), Some(delete));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode)]
 pub struct Mutation(Vec<u8>);
+
+impl<C> Decode<C> for Mutation {
+    fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        let bytes = Vec::decode(decoder)?;
+        MutationRef::parse(&bytes).ok_or(DecodeError::Other("a mutation is malformed"))?;
+        Ok(Self(bytes))
+    }
+}
+
+impl_borrow_decode!(Mutation);
 
 impl Mutation {
     /// `capacity` is a guess at the encoded size. What `content` writes must not be covered by
@@ -38,6 +52,14 @@ impl Mutation {
         let mutation = Self(bytes);
         debug_assert!(MutationRef::parse(&mutation.0).is_some(), "rows and cells come in order");
         mutation
+    }
+
+    pub(crate) fn of(key: KeyRef, partition: Partition) -> Self {
+        Self::encode(key, 0, |out| partition.encode(out))
+    }
+
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        self.0
     }
 
     /// Combines changes to the same partition. `None` if there are none.

@@ -10,7 +10,8 @@ use gyre_ring::Token;
 use smallvec::SmallVec;
 
 use super::{
-    Bounds, Key, KeyRef, Mutation, Partition, Piece, Pieces, Position, Seconds, Slice, TableId, merge,
+    Bounds, Key, KeyRef, Mutation, MutationRef, Partition, Piece, Pieces, Position, Seconds, Slice, Summary,
+    TableId, Timestamp, merge,
 };
 
 /// Which partitions a read covers.
@@ -96,9 +97,44 @@ impl Page {
 
     /// Merges the answers of several replicas to `read`, as far as all of them reach.
     pub fn merge(read: &Read, pages: &[&Page]) -> Page {
+        Self::merge_towards(read.is_reversed(), pages)
+    }
+
+    /// For pages that were read forwards: what each lacks of the others, and how far that tells.
+    pub fn reconcile(pages: &[&Page]) -> (Vec<Vec<Mutation>>, Option<Position>) {
+        let merged = Self::merge_towards(false, pages);
+        (pages.iter().map(|page| page.lacks_towards(false, &merged)).collect(), merged.resume)
+    }
+
+    /// The page as it would be if `mutation` had been applied before `read`, except for where it ends.
+    #[must_use]
+    pub fn with(&self, read: &Read, mutation: MutationRef) -> Page {
+        let mut pieces = Vec::new();
+        let part = mutation.partition().clip(read.slice.bounds());
+        Piece::write(&mut pieces, mutation.key(), Bounds::ALL, |out| part.encode(out));
+        Self::merge(read, &[self, &Page { pieces, resume: None }])
+    }
+
+    /// Joins pages of one partition that are each complete where the others say nothing. The last
+    /// tells where the whole ends.
+    pub fn join(key: KeyRef, pages: &[Page]) -> Page {
+        let parts = pages
+            .iter()
+            .flat_map(|page| Pieces(&page.pieces))
+            .map(|piece| Mutation::of(key, piece.partition()));
+        let pieces = Mutation::merge(parts.collect()).map(Mutation::into_bytes).unwrap_or_default();
+        Page { pieces, resume: pages.last().and_then(|page| page.resume.clone()) }
+    }
+
+    /// The greatest timestamp of anything in it.
+    pub fn newest(&self) -> Option<Timestamp> {
+        self.partitions().map(|(_, partition)| Summary::of(&partition).newest).max()
+    }
+
+    fn merge_towards(reversed: bool, pages: &[&Page]) -> Page {
         let resumes = pages.iter().filter_map(|page| page.resume.as_ref());
-        let resume = if read.is_reversed() { resumes.max() } else { resumes.min() };
-        let mut lists: Vec<_> = pages.iter().map(|page| page.until(read, resume).peekable()).collect();
+        let resume = if reversed { resumes.max() } else { resumes.min() };
+        let mut lists: Vec<_> = pages.iter().map(|page| page.until(reversed, resume).peekable()).collect();
         let mut pieces = Vec::new();
         while let Some(key) = lists.iter_mut().filter_map(|list| list.peek().map(|(key, _)| *key)).min() {
             let versions = lists.iter_mut().filter_map(|list| list.next_if(|(next, _)| *next == key));
@@ -110,7 +146,11 @@ impl Page {
 
     /// What the replica that sent this page lacks of `merged`, which this page went into.
     pub fn lacks(&self, read: &Read, merged: &Page) -> Vec<Mutation> {
-        let mut held = self.until(read, merged.resume.as_ref()).peekable();
+        self.lacks_towards(read.is_reversed(), merged)
+    }
+
+    fn lacks_towards(&self, reversed: bool, merged: &Page) -> Vec<Mutation> {
+        let mut held = self.until(reversed, merged.resume.as_ref()).peekable();
         let lacking = merged.partitions().map(|(key, whole)| {
             let held = held.next_if(|(next, _)| *next == key).map_or(Partition::EMPTY, |(_, held)| held);
             Mutation::build(key, 0, whole.deletion.filter(|_| whole.deletion != held.deletion), |writer| {
@@ -135,10 +175,9 @@ impl Page {
     /// What it holds before `resume`.
     fn until<'a>(
         &'a self,
-        read: &Read,
+        reversed: bool,
         resume: Option<&'a Position>,
     ) -> impl Iterator<Item = (KeyRef<'a>, Partition<'a>)> + use<'a> {
-        let reversed = read.is_reversed();
         let partitions = self.partitions().map_while(move |(key, partition)| match resume {
             Some(resume) if key > resume.key.as_ref() => None,
             Some(resume) if key == resume.key.as_ref() => {

@@ -85,3 +85,40 @@ impl Summary {
         });
     }
 }
+
+/// How much a file holds, by which compaction guesses what it would gain.
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+pub(crate) struct Census {
+    pub partitions: u64,
+    pub rows: u64,
+    /// The rows in which something is deleted or expires, and the last time at which that happens.
+    pub mortal: u64,
+    pub last_death: Seconds,
+    /// The rows that are deleted as a whole.
+    pub deleted: u64,
+    /// The deletions of partitions and of ranges.
+    pub wipes: u64,
+}
+
+impl Census {
+    /// Counts a piece of a partition, whose summary is at hand.
+    #[inline]
+    pub fn count(&mut self, piece: &Partition, summary: &Summary, starts_partition: bool) {
+        self.partitions += u64::from(starts_partition);
+        self.rows += piece.rows().count() as u64;
+        if summary.first_death == Summary::NEVER {
+            return;
+        }
+        self.last_death = self.last_death.max(summary.first_death);
+        self.wipes += u64::from(starts_partition && piece.deletion.is_some()) + piece.ranges().count() as u64;
+        for row in piece.rows().chain(piece.statics.filter(|_| starts_partition)) {
+            let mut own = Summary::EMPTY;
+            own.row(row);
+            if own.first_death != Summary::NEVER {
+                self.mortal += 1;
+                self.deleted += u64::from(row.deletion().is_some());
+                self.last_death = self.last_death.max(own.first_death);
+            }
+        }
+    }
+}

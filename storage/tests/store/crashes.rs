@@ -30,8 +30,8 @@ fn work(disk: &FakeDisk, sizes: Sizes, seed: u64, steps: u32, promised: &mut Pro
                 unapplied.drain(..).for_each(|synced| drop(store.apply(synced)));
                 promised.floor += 12;
                 match dice.bool() {
-                    true => store.compact_fully(TABLE, &purge_until(NOW))?,
-                    false => _ = store.compact_next(TABLE, &purge_until(NOW))?,
+                    true => store.compact_fully(TABLE, &purge_until(&store, NOW))?,
+                    false => _ = store.compact_next(TABLE, &purge_until(&store, NOW))?,
                 }
             }
             3 => drop(store.apply(sync(&store, TableId(2), &mutation(&random_writes(dice, 0, NOW)))?)),

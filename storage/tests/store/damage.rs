@@ -23,21 +23,77 @@ fn flip(disk: &FakeDisk, name: &str, offset: u64) {
     file.write_at(&[byte[0] ^ 0x10], offset).unwrap();
 }
 
+fn is_refused(store: &Store) -> bool {
+    matches!(fetch(store, &everything(0)), Err(Error::Damaged { .. } | Error::Lost { .. }))
+}
+
 #[test]
-fn every_byte_of_a_table_file_and_of_the_manifest_is_checked() {
+fn every_byte_of_a_table_file_is_checked_and_any_of_the_manifest_can_be_done_without() {
     let sizes = Sizes { block: 200, section: 600, segment: 4_096, ..Sizes::default() };
     let (disk, store) = filled(sizes);
     flush(&store).unwrap();
+    let (whole, file) = (seen(&store, &everything(0)), store.files()[0]);
     for name in [names(&disk, ".table").remove(0), "manifest".into()] {
         for offset in 0..disk.open(&name, Mode::Cached).unwrap().size().unwrap() {
             flip(&disk, &name, offset);
-            let error = open(&disk, sizes).and_then(|store| fetch(&store, &everything(0))).unwrap_err();
-            assert!(
-                matches!(error, Error::Damaged { .. } | Error::Version { .. }),
-                "{name} at {offset}: {error}"
-            );
+            let reopened = open(&disk, sizes).unwrap();
+            if name == "manifest" {
+                assert_eq!(seen(&reopened, &everything(0)), whole, "at {offset}");
+            } else {
+                let scrub = store.reread(file).and_then(|export| export.unwrap().next_chunk(usize::MAX));
+                assert!(is_refused(&reopened) && matches!(scrub, Err(Error::Damaged { .. })), "at {offset}");
+            }
             flip(&disk, &name, offset);
         }
+    }
+}
+
+#[test]
+fn a_lost_range_is_refused_until_it_is_rebuilt_and_nothing_of_it_stays() {
+    let (disk, store) = filled(Sizes::default());
+    flush(&store).unwrap();
+    write(
+        &store,
+        &Write { key: key(0), timestamp: 99, at: 0, ttl: None, what: What::DeletePartition }.mutation(),
+    );
+    flush(&store).unwrap();
+    let (before, damaged) = (seen(&store, &everything(0)), names(&disk, ".table").remove(1));
+    flip(&disk, &damaged, 3);
+    let (table, range) = store.locate(&damaged).unwrap();
+    store.lose(table, range.clone(), "a test").unwrap();
+    let loss = store.losses().remove(0).1;
+    store.set_aside(table, &loss).unwrap();
+
+    let store = open(&disk.kill(), Sizes::default()).unwrap();
+    assert!(
+        is_refused(&store)
+            && store.check(TABLE, key(0).token).is_err()
+            && store.check(TABLE, key(2).token).is_ok()
+    );
+    store.end_rebuild(table, &loss).unwrap();
+    let elsewhere: Vec<_> = before.into_iter().filter(|((key, _), _)| !range.contains(&key.token)).collect();
+    assert_eq!(seen(&store, &everything(0)), elsewhere);
+    assert_eq!(names(&disk.kill(), ".table").len(), 1);
+}
+
+#[test]
+fn a_salvage_serves_all_but_the_damaged_block_in_both_directions() {
+    let (disk, sizes) = (FakeDisk::new(1), Sizes { block: 200, ..Sizes::default() });
+    let store = open(&disk, sizes).unwrap();
+    let row = |row: u16| Write {
+        key: key(0),
+        timestamp: 1,
+        at: 0,
+        ttl: None,
+        what: What::Marker(row.to_be_bytes().into()),
+    };
+    write(&store, &mutation(&(0..500).map(row).collect::<Vec<_>>()));
+    flush(&store).unwrap();
+    flip(&disk, &names(&disk, ".table")[0], 1_000);
+    assert_eq!((is_refused(&store), store.salvage(TABLE).unwrap()), (true, 1));
+    for reversed in [false, true] {
+        let rows = seen(&store, &Read { scope: Scope::Partition(key(0)), reversed, ..everything(0) }).len();
+        assert!((470..500).contains(&rows), "{rows}");
     }
 }
 
@@ -58,12 +114,25 @@ fn damage_within_the_log_is_not_taken_for_a_torn_tail() {
     for (segment, offset) in [(2, 3), (2, 4_096 + 32), (0, 3 * 4_096 + 20), (1, 3 * 4_096 + 32)] {
         let (disk, _) = filled(sizes);
         flip(&disk, &names(&disk, ".log")[segment], offset);
-        assert!(matches!(open(&disk, sizes), Err(Error::Damaged { .. })), "segment {segment} at {offset}");
+        assert!(is_refused(&open(&disk, sizes).unwrap()), "segment {segment} at {offset}");
+
+        // The loss outlasts a restart, and the damage does not outlast a salvage.
+        let disk = disk.cut_power();
+        let store = open(&disk, sizes).unwrap();
+        assert!(is_refused(&store));
+        store.salvage(TABLE).unwrap();
+        let left = seen(&store, &everything(0));
+        assert!(!left.is_empty());
+        assert_eq!(seen(&open(&disk.cut_power(), sizes).unwrap(), &everything(0)), left);
     }
     for lost in ["manifest", "0000000000.log", "0000000004.log"] {
         let (disk, _) = filled(sizes);
         disk.remove(lost).unwrap();
-        assert!(matches!(open(&disk, sizes), Err(Error::Damaged { .. })), "without {lost}");
+        let reopened = open(&disk, sizes).or_else(|error| {
+            assert!(lost == "manifest" && matches!(error, Error::Damaged { .. }));
+            Store::abandon(&disk, &[TABLE].into(), &error, 1).and_then(|()| open(&disk, sizes))
+        });
+        assert!(is_refused(&reopened.unwrap()), "without {lost}");
     }
 }
 

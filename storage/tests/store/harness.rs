@@ -63,8 +63,13 @@ pub fn seen(store: &Store, read: &Read) -> Seen {
     see(read, |read| fetch(store, read).unwrap())
 }
 
-pub fn purge_until(now: u64) -> Purge {
-    Purge { until: Some(Seconds(now)), columns: Vec::new() }
+/// As for a sole replica.
+pub fn purge_until(store: &Store, now: u64) -> Purge {
+    Purge {
+        until: Some(Seconds(now)),
+        cleared: store.clearance(TABLE, &[], true).unwrap().into(),
+        ..Purge::default()
+    }
 }
 
 pub fn usage(store: &Store) -> Usage {

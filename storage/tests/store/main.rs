@@ -7,6 +7,7 @@ mod damage;
 mod harness;
 mod model;
 mod random_work;
+mod repairs;
 mod replicas;
 mod rules;
 mod space;

@@ -18,8 +18,8 @@ fn reads_match_the_model_whatever_is_flushed_compacted_or_purged() {
                 3..6 => _ = store.compact_next(TABLE, &Purge::default()).unwrap(),
                 6 if seed % 2 == 0 => {
                     match dice.bool() {
-                        true => store.compact_fully(TABLE, &purge_until(now)).unwrap(),
-                        false => _ = store.compact_next(TABLE, &purge_until(now)).unwrap(),
+                        true => store.compact_fully(TABLE, &purge_until(&store, now)).unwrap(),
+                        false => _ = store.compact_next(TABLE, &purge_until(&store, now)).unwrap(),
                     }
                     // A write older than a purged tombstone would show, as it does in Cassandra.
                     floor += 12;

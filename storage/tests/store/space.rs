@@ -35,7 +35,7 @@ fn a_tombstone_goes_only_when_it_is_allowed_to() {
     let store = store();
     flushed(&store, &rows(&key(0), 0..10, 1, 0, None));
     flushed(&store, &delete(2, What::DeletePartition));
-    for (purge, files) in [(Purge::default(), 1), (purge_until(9), 1), (purge_until(10), 0)] {
+    for (purge, files) in [(Purge::default(), 1), (purge_until(&store, 9), 1), (purge_until(&store, 10), 0)] {
         store.compact_fully(TABLE, &purge).unwrap();
         assert_eq!((usage(&store).files, seen(&store, &everything(0))), (files, vec![]));
     }
@@ -47,8 +47,8 @@ fn a_tombstone_stays_while_a_memtable_holds_what_it_covers() {
     let store = store();
     flushed(&store, &delete(2, What::DeletePartition));
     write(&store, &rows(&key(0), 0..10, 1, 0, None));
-    assert!(!store.compact_next(TABLE, &purge_until(99)).unwrap());
-    store.compact_fully(TABLE, &purge_until(99)).unwrap();
+    while store.compact_next(TABLE, &purge_until(&store, 99)).unwrap() {}
+    store.compact_fully(TABLE, &purge_until(&store, 99)).unwrap();
     assert_eq!(seen(&store, &everything(0)), []);
 }
 
@@ -61,16 +61,62 @@ fn files_of_expiring_data_keep_to_their_time_and_are_dropped_whole() {
             &rows(&key(0), day * 10..day * 10 + 10, day.into(), u64::from(day) * 1_000, Some(8_000)),
         );
     }
-    assert!(!store.compact_next(TABLE, &purge_until(7_999)).unwrap());
-    assert!(store.compact_next(TABLE, &purge_until(9_000)).unwrap());
+    assert!(!store.compact_next(TABLE, &purge_until(&store, 7_999)).unwrap());
+    assert!(store.compact_next(TABLE, &purge_until(&store, 9_000)).unwrap());
     assert_eq!((usage(&store).files, seen(&store, &everything(9_000)).len()), (4, 40));
+}
+
+#[test]
+fn deleted_data_frees_its_space_unasked_and_a_few_tombstones_rewrite_nothing() {
+    let partition = |n: u32| Key::new(&n.to_be_bytes());
+    let delete = |key, what| Write { key, timestamp: 2, at: 10, ttl: None, what }.mutation();
+    for (deleted, now, files) in [(0..2, 99, 2), (0..2, 99_999, 1), (0..60, 0, 1), (0..100, 99, 0)] {
+        let store = store();
+        (0..100).for_each(|n| write(&store, &rows(&partition(n), 0..200, 1, 0, None)));
+        flush(&store).unwrap();
+        let full = usage(&store).bytes;
+        deleted.clone().for_each(|n| write(&store, &delete(partition(n), What::DeletePartition)));
+        flush(&store).unwrap();
+        while store.compact_next(TABLE, &purge_until(&store, now)).unwrap() {}
+        assert_eq!(
+            (usage(&store).files, seen(&store, &everything(0)).len()),
+            (files, 200 * (100 - deleted.len()))
+        );
+        assert!(deleted.len() < 50 || usage(&store).bytes < full / 2);
+    }
+}
+
+/// scylladb#14067
+#[test]
+fn a_full_disk_refuses_writes_until_there_is_room_and_loses_none() {
+    let (disk, mut acknowledged) = (FakeDisk::new(1), 0);
+    let store = open(&disk, Sizes { segment: 16_384, ..Sizes::default() }).unwrap();
+    let mut add = |timestamp| {
+        let synced = sync(&store, TABLE, &rows(&key(0), acknowledged..acknowledged + 1, timestamp, 0, None))?;
+        store.apply(synced);
+        acknowledged += 1;
+        Ok::<_, Error>(())
+    };
+    for _ in 0..3 {
+        add(1).unwrap();
+        // It fills between two looks, so the log is the first to find out.
+        disk.set_free(Some(100));
+        assert!(matches!(std::iter::repeat_with(|| add(1)).find_map(Result::err), Some(Error::Io { .. })));
+        assert!(matches!(add(1), Err(Error::Full { free: 0..=100, .. })));
+        assert!(flush(&store).unwrap_err().is_lack_of_space());
+        disk.set_free(None);
+        flush(&store).unwrap();
+    }
+    add(1).unwrap();
+    let store = open(&disk.cut_power(), Sizes::default()).unwrap();
+    assert_eq!((store.losses().len(), seen(&store, &everything(0)).len()), (0, acknowledged.into()));
 }
 
 #[test]
 fn a_dropped_column_frees_its_space() {
     let store = store();
     flushed(&store, &rows(&key(0), 0..10, 1, 0, None));
-    store.compact_fully(TABLE, &Purge { until: None, columns: vec![ColumnId(0)] }).unwrap();
+    store.compact_fully(TABLE, &Purge { columns: vec![ColumnId(0)], ..Purge::default() }).unwrap();
     assert_eq!(usage(&store), Usage::default());
 }
 

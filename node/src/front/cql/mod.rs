@@ -27,7 +27,7 @@ use tokio::time::timeout;
 use super::statements::Statement;
 use crate::core::Core;
 use crate::error::RequestError;
-use crate::front::execute::Outcome;
+use crate::front::execute::{Moment, Outcome};
 use crate::host::Stream;
 use crate::memory::Lease;
 use crate::wire::{Inbox, Outbox, PATIENCE};
@@ -114,13 +114,13 @@ impl Connection {
                 let message = format!(
                     "Invalid or unsupported protocol version ({version}); supported versions are (4/v4)"
                 );
-                self.respond(0, &Response::Error(RequestError::protocol(message), false));
+                self.respond(0, &Response::Error(RequestError::protocol(message)));
                 return None;
             }
             inbox.fill(HEADER).await.ok()?;
             let header = Header::parse(inbox.take(HEADER).try_into().expect("it was filled"));
             if let Err(error) = self.check_size(header.length) {
-                self.respond(header.stream, &Response::Error(error, false));
+                self.respond(header.stream, &Response::Error(error));
                 Box::pin(timeout(PATIENCE, inbox.skip(header.length))).await.ok()?.ok()?;
                 continue;
             }
@@ -148,9 +148,7 @@ impl Connection {
     }
 
     async fn answer(&self, mut frame: Frame) {
-        let is_batch = frame.header.opcode == request::BATCH;
-        let response =
-            self.process(&mut frame).await.unwrap_or_else(|error| Response::Error(error, is_batch));
+        let response = self.process(&mut frame).await.unwrap_or_else(Response::Error);
         self.respond(frame.header.stream, &response);
     }
 
@@ -216,10 +214,11 @@ impl Connection {
         let bound: Vec<_> =
             bound.map(|(statement, (_, values))| (&statement.prepared, &values[..])).collect();
         let (kind, options) = (batch.kind, batch.options);
-        self.core
-            .mutate(options.level, lease, |moment| gyre_query::batch(kind, &bound, options.timestamp, moment))
-            .await?;
-        Ok(Response::Void)
+        let effect = |moment: &mut Moment| gyre_query::batch(kind, &bound, options.timestamp, moment);
+        Ok(match self.core.mutate(options, lease, effect).await? {
+            Outcome::Done => Response::Void,
+            verdict => Response::Result(verdict, statements[0].clone()),
+        })
     }
 
     /// The requests that touch no data.

@@ -87,7 +87,13 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn options(&mut self, level: Consistency, flags: u8) -> Result<Options<'a>> {
-        let mut options = Options { level, page_size: None, paging_state: None, timestamp: None };
+        let mut options = Options {
+            level,
+            serial: Consistency::Serial,
+            page_size: None,
+            paging_state: None,
+            timestamp: None,
+        };
         if flags & PAGE_SIZE != 0 {
             options.page_size = u32::try_from(self.u32()? as i32).ok();
         }
@@ -97,7 +103,7 @@ impl<'a> Reader<'a> {
             options.paging_state = Some(state);
         }
         if flags & SERIAL_LEVEL != 0 {
-            self.level()?;
+            options.serial = self.level()?;
         }
         if flags & TIMESTAMP != 0 {
             options.timestamp = Some(Timestamp(i64::from_be_bytes(self.array()?)));

@@ -32,8 +32,7 @@ pub(super) enum Response {
     Void,
     Prepared(u128, Rc<Statement>),
     Result(Outcome, Rc<Statement>),
-    /// The flag tells whether it answers a BATCH.
-    Error(RequestError, bool),
+    Error(RequestError),
 }
 
 impl Response {
@@ -42,7 +41,12 @@ impl Response {
     pub fn write(&self, out: &mut Vec<u8>) -> (u8, u8) {
         match self {
             Self::Void | Self::Result(Outcome::Done, _) => out.put_i32(VOID),
-            Self::Result(Outcome::Rows(rows), statement) => write_rows(out, rows, statement),
+            Self::Result(Outcome::Rows(rows), statement) => {
+                write_rows(out, rows, statement.prepared.columns.len(), &statement.columns);
+            }
+            Self::Result(Outcome::Verdict(verdict), _) => {
+                write_rows(out, &verdict.1, verdict.0.len(), &describe_columns(&verdict.0));
+            }
             Self::Result(Outcome::Keyspace(name), _) => {
                 out.put_i32(SET_KEYSPACE);
                 out.put_string(name);
@@ -68,8 +72,8 @@ impl Response {
                 }
                 return (SUPPORTED, 0);
             }
-            Self::Error(error, batch) => {
-                write_error(out, error, *batch);
+            Self::Error(error) => {
+                write_error(out, error);
                 return (ERROR, 0);
             }
         }
@@ -80,16 +84,16 @@ impl Response {
 /// The columns go with every page, even if the client says that it knows them: in version 4 nothing
 /// else would tell it that a table has been altered (CASSANDRA-10786).
 #[inline]
-fn write_rows(out: &mut Vec<u8>, rows: &Rows, statement: &Statement) {
-    out.reserve(statement.columns.len() + rows.data.len() + 16);
+fn write_rows(out: &mut Vec<u8>, rows: &Rows, count: usize, columns: &[u8]) {
+    out.reserve(columns.len() + rows.data.len() + 16);
     out.put_i32(ROWS);
     out.put_i32(ONE_TABLE | if rows.paging_state.is_some() { MORE_PAGES } else { 0 });
-    out.put_i32(statement.prepared.columns.len() as i32);
+    out.put_i32(count as i32);
     if let Some(state) = &rows.paging_state {
         out.put_i32(state.len() as i32);
         out.extend(state);
     }
-    out.extend_from_slice(&statement.columns);
+    out.extend_from_slice(columns);
     out.put_i32(rows.count as i32);
     out.extend_from_slice(&rows.data);
 }
@@ -144,7 +148,7 @@ pub(super) fn write_schema_event(out: &mut Vec<u8>, event: &SchemaEvent) {
 }
 
 #[cold]
-fn write_error(out: &mut Vec<u8>, error: &RequestError, batch: bool) {
+fn write_error(out: &mut Vec<u8>, error: &RequestError) {
     out.put_i32(error.code());
     out.put_string(&error.to_string());
     let mut counts = |level: Consistency, counts: [usize; 2], failed: bool| {
@@ -160,9 +164,9 @@ fn write_error(out: &mut Vec<u8>, error: &RequestError, batch: bool) {
             counts(*level, [count.received, count.required], failure.is_some());
             out.push((count.received > 0).into());
         }
-        RequestError::Write(Unfinished { level, count, failure }) => {
+        RequestError::Write(Unfinished { level, count, failure }, kind) => {
             counts(*level, [count.received, count.required], failure.is_some());
-            out.put_string(if batch { "UNLOGGED_BATCH" } else { "SIMPLE" });
+            out.put_string(kind.name());
         }
         RequestError::Undecided => {
             counts(Consistency::Quorum, [0, 1], false);

@@ -38,7 +38,7 @@ impl Api {
 async fn cluster(core: Rc<Core>) -> Result<Json, RequestError> {
     let (node, view) = (&core.node, core.node.view());
     let metadata = &view.metadata;
-    let reports = core.reports(metadata).await;
+    let (reports, health) = tokio::join!(biased; core.reports(metadata), core.health_of_all(metadata));
     let is_leaving =
         |id| metadata.tasks.iter().any(|task| !task.has_ended() && task.action.leavers().contains(&id));
     let describe = |(&index, owns): (&NodeIndex, f64)| {
@@ -54,6 +54,8 @@ async fn cluster(core: Rc<Core>) -> Result<Json, RequestError> {
             "bytes": bytes,
             "tokens": shown.tokens.len(),
             "voter": metadata.voters.contains(&shown.id),
+            "repaired_seconds_ago": health.get(&shown.id).and_then(|health| health.repaired_ago),
+            "problems": health.get(&shown.id).map_or(&[][..], |health| &health.problems),
             "cql_port": addresses.cql.port(),
             "http_port": addresses.http.port(),
             "link_port": addresses.link.port(),
@@ -63,8 +65,10 @@ async fn cluster(core: Rc<Core>) -> Result<Json, RequestError> {
     let mut nodes: Vec<_> =
         view.ring().indices().iter().zip(view.shares(view.switched)).map(describe).collect();
     nodes.sort_by_key(|(address, _)| *address);
+    let repaired = health.values().map(|health| health.repaired_ago).collect::<Option<Vec<_>>>();
+    let repaired = repaired.and_then(|ages| ages.into_iter().max());
     Ok(
-        json!({ "epoch": metadata.epoch.0, "nodes": nodes.into_iter().map(|(_, node)| node).collect::<Json>() }),
+        json!({ "epoch": metadata.epoch.0, "repaired_seconds_ago": repaired, "nodes": nodes.into_iter().map(|(_, node)| node).collect::<Json>() }),
     )
 }
 

@@ -32,7 +32,7 @@ impl From<RequestError> for ApiError {
         use RequestError::*;
         let (status, code) = match &error {
             Query(Error::Syntax { .. }) => (StatusCode::BAD_REQUEST, "syntax"),
-            Query(Error::Invalid(_) | Error::Config(_) | Error::Protocol(_)) | Unprepared(_) => {
+            Query(Error::Invalid(_) | Error::Config(_) | Error::Protocol(_)) | Unprepared(_) | Truncated => {
                 (StatusCode::BAD_REQUEST, "invalid")
             }
             Query(Error::Unsupported(_)) => (StatusCode::BAD_REQUEST, "unsupported"),
@@ -42,11 +42,14 @@ impl From<RequestError> for ApiError {
             Refused(_) => (StatusCode::CONFLICT, "refused"),
             Unavailable { .. } | NoMajority(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
             NotServing => (StatusCode::SERVICE_UNAVAILABLE, "not_serving"),
+            WrongClock(_) => (StatusCode::SERVICE_UNAVAILABLE, "wrong_clock"),
+            Declined(_) => (StatusCode::SERVICE_UNAVAILABLE, "declined"),
+            Repair(_) => (StatusCode::SERVICE_UNAVAILABLE, "unrepaired"),
             Overloaded | Contended => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
-            Write(Unfinished { failure: None, .. }) | Read(Unfinished { failure: None, .. }) | Undecided => {
-                (StatusCode::GATEWAY_TIMEOUT, "timeout")
-            }
-            Write(_) | Read(_) | Storage(_) => (StatusCode::INTERNAL_SERVER_ERROR, "failure"),
+            Write(Unfinished { failure: None, .. }, _)
+            | Read(Unfinished { failure: None, .. })
+            | Undecided => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
+            Write(..) | Read(_) | Storage(_) => (StatusCode::INTERNAL_SERVER_ERROR, "failure"),
         };
         Self { status, code, message: error.to_string(), may_have_applied: error.may_have_applied() }
     }

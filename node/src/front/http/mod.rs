@@ -21,7 +21,7 @@ use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::serve::Listener;
 pub use error::ApiError;
 use serde::Deserialize;
@@ -113,6 +113,16 @@ pub(crate) async fn serve(node: Arc<Node>, listener: TcpListener) {
             "/v1/compact",
             post(async |State(api): State<Api>, body: Payload| reply(api.compact(body).await)),
         )
+        .route(
+            "/v1/repair",
+            post(async |State(api): State<Api>, body: Payload| reply(api.repair(body).await)),
+        )
+        .route(
+            "/v1/salvage",
+            post(async |State(api): State<Api>, body: Payload| reply(api.salvage(body).await)),
+        )
+        .route("/v1/hints", get(async |State(api): State<Api>| reply(api.hints().await)))
+        .route("/v1/hints", delete(async |State(api): State<Api>| reply(api.drop_hints().await)))
         .route("/v1/tasks", get(async |State(api): State<Api>| reply(api.tasks().await)))
         .route(
             "/v1/tasks",

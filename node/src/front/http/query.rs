@@ -1,9 +1,10 @@
 //! `POST /v1/query`: one CQL statement, with its values and its rows in JSON.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use axum::body::Bytes;
-use gyre_query::{ColumnSpec, Error, Rows, Value, from_json, to_json};
+use gyre_query::{ColumnSpec, Error, Plan, Rows, Value, from_json, to_json};
 use gyre_ring::Consistency;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -40,7 +41,8 @@ async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Byt
         let level = name.as_deref().map(str::parse::<Consistency>).transpose();
         level.map_err(|unknown| RequestError::invalid(unknown.to_string()))
     };
-    if level(&request.serial_consistency)?.is_some_and(|level| !level.is_serial()) {
+    let serial = level(&request.serial_consistency)?.unwrap_or(Consistency::Serial);
+    if !serial.is_serial() {
         return Err(RequestError::invalid("serial_consistency is SERIAL or LOCAL_SERIAL"));
     }
     let page_state = request.page_state.as_deref().map(hex::decode).transpose();
@@ -48,6 +50,7 @@ async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Byt
         page_state.map_err(|_| RequestError::invalid("page_state is not one that an earlier page gave"))?;
     let options = Options {
         level: level(&request.consistency)?.unwrap_or(Consistency::LocalQuorum),
+        serial,
         page_size: request.page_size.map(u32::from),
         paging_state: page_state.as_deref(),
         timestamp: None,
@@ -56,18 +59,24 @@ async fn query(core: Rc<Core>, request: Request, mut lease: Lease) -> Result<Byt
     let statement = core.statement_from(&request.query, request.keyspace.as_deref())?;
     let values = bind(&statement.prepared.variables, &request.params)?;
     let values: Vec<Value> = values.iter().map(|value| value.as_deref().into()).collect();
+    let mut columns = Cow::Borrowed(&statement.prepared.columns[..]);
     let (rows, warning) = match core.execute(&statement.prepared, &values, options, &mut lease).await? {
         Outcome::Rows(rows) => (rows, None),
+        Outcome::Verdict(verdict) => {
+            columns = verdict.0.into();
+            (verdict.1, None)
+        }
         Outcome::Schema(outcome) => (Rows::default(), outcome.warning),
         Outcome::Keyspace(_) => {
             (Rows::default(), Some("USE does not last over HTTP; send \"keyspace\" with each query".into()))
         }
         Outcome::Done => (Rows::default(), None),
     };
-    let (columns, limit) = (&statement.prepared.columns, core.node.budget.result_limit());
-    let mut text = respond(columns, &rows, warning, limit, &mut lease).await?;
     // The answer to a write is small, and must not turn into "nothing was written".
-    if columns.is_empty() {
+    let (is_write, limit) =
+        (!matches!(statement.prepared.plan, Plan::Select(_)), core.node.budget.result_limit());
+    let mut text = respond(&columns, &rows, warning, limit, Some(&mut lease).filter(|_| !is_write)).await?;
+    if is_write {
         return Ok(text.into());
     }
     text.shrink_to_fit();
@@ -117,7 +126,7 @@ async fn respond(
     rows: &Rows,
     warning: Option<String>,
     limit: usize,
-    lease: &mut Lease,
+    mut lease: Option<&mut Lease>,
 ) -> Result<Vec<u8>, RequestError> {
     let names = unique_names(columns);
     let described = names
@@ -126,7 +135,7 @@ async fn respond(
         .map(|(name, column)| json!({ "name": name, "type": column.ty.to_string() }));
     let keys: Vec<_> = names.iter().map(|name| format!("{}:", Json::from(&**name))).collect();
     let mut out = format!(r#"{{"columns":{},"rows":["#, described.collect::<Json>()).into_bytes();
-    let (held, mut values) = (lease.bytes(), rows.values());
+    let (held, mut values) = (lease.as_ref().map_or(0, |lease| lease.bytes()), rows.values());
     for row in 0..rows.count {
         out.extend(if row == 0 { &b"{"[..] } else { b",{" });
         for ((key, column), value) in keys.iter().zip(columns).zip(&mut values) {
@@ -141,7 +150,9 @@ async fn respond(
                 "the result takes more than {limit} bytes; ask for it in pages, with a smaller page_size"
             )));
         }
-        lease.reserve(held + 2 * out.len()).await?;
+        if let Some(lease) = &mut lease {
+            lease.reserve(held + 2 * out.len()).await?;
+        }
     }
     let (state, warnings) =
         (Json::from(rows.paging_state.as_ref().map(hex::encode)), Json::from_iter(warning));
