@@ -121,7 +121,9 @@ impl Store {
     pub fn sync(&self, batch: Batch) -> Result<Synced> {
         self.claim_space(batch.size())?;
         let (group, result) = self.log.append(&batch);
-        let result = result.inspect_err(|_| self.space.doubt());
+        if result.as_ref().is_err_and(Error::is_lack_of_space) {
+            self.space.doubt();
+        }
         result.inspect_err(|_| self.log.applied(group)).map(|()| Synced { group, batch })
     }
 
