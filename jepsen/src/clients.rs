@@ -23,6 +23,7 @@ pub struct Clients<C>(Rc<Inner<C>>);
 struct Inner<C> {
     cluster: C,
     workloads: Vec<&'static Workload>,
+    first_key: i64,
     dice: RefCell<Rng>,
     began: Instant,
     last: Cell<Moment>,
@@ -34,7 +35,7 @@ struct Inner<C> {
 }
 
 impl<C: Client> Clients<C> {
-    pub fn new(cluster: C, workloads: &[&'static Workload], dice: Rng) -> Self {
+    pub fn new(cluster: C, workloads: &[&'static Workload], first_key: i64, dice: Rng) -> Self {
         let history = History {
             workloads: workloads.iter().map(|workload| (workload.name, BTreeMap::new())).collect(),
             events: Vec::new(),
@@ -42,6 +43,7 @@ impl<C: Client> Clients<C> {
         Self(Rc::new(Inner {
             cluster,
             workloads: workloads.to_vec(),
+            first_key,
             dice: RefCell::new(dice),
             began: Instant::now(),
             last: Cell::new(Moment(0)),
@@ -98,7 +100,7 @@ impl<C: Client> Clients<C> {
         let key = {
             let (oldest, dice) = (number / PER_KEY, &mut self.0.dice.borrow_mut());
             let looks_back = dice.u8(..10) == 0;
-            dice.i64(if looks_back { 0 } else { oldest }..oldest + workload.spread)
+            self.0.first_key + dice.i64(if looks_back { 0 } else { oldest }..oldest + workload.spread)
         };
         let request = {
             let history = self.history();

@@ -30,7 +30,7 @@ impl Load {
 
     /// Creates its table in the keyspace `load`, writes every key once, and goes on in the background.
     pub async fn start(world: &World) -> Self {
-        let clients = Clients::new(world.clone(), &[&WIDE], world.dice());
+        let clients = Clients::new(world.clone(), &[&WIDE], 0, world.dice());
         let node = world.running()[0];
         world.query(node, "QUORUM", &WIDE.create_table()).await.expect("the keyspace exists");
         let write = |key| {

@@ -57,7 +57,9 @@ pub async fn run<C: Cluster>(cluster: &C, seed: u64, menu: &Menu<C::Fault>, stea
     let mut dice = Rng::with_seed(seed).fork();
     let plan = menu.draw(&mut dice);
     let title = format!("seed {seed}: {} nodes, factor {}, {:?}", plan.nodes, plan.factor, plan.workloads);
-    let clients = Clients::new(cluster.clone(), &plan.workloads, dice.fork());
+    // Other keys fall in other ranges.
+    let first_key = 100 * dice.i64(0..100);
+    let clients = Clients::new(cluster.clone(), &plan.workloads, first_key, dice.fork());
     let healed = conduct(&clients, &plan, steady, dice).await;
 
     let history = clients.history().clone();
