@@ -6,8 +6,9 @@ import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from workloads import WORKLOADS, Measurement
+from workloads import Measurement
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -37,9 +38,14 @@ class Results:
 
     def table(self) -> str:
         header = ["Workload", "Nodes", "Gyre µs/op", "Cassandra µs/op", "Ratio", "Gyre ops/s", "Cassandra ops/s"]
-        sizes = sorted({nodes for nodes, _, _ in self.measurements})
-        lines = [self.line(nodes, workload) for nodes in sizes for workload in WORKLOADS]
-        return f"{markdown(header, lines)}\n\nµs of server CPU; {self.rows:,} rows; QUORUM; {machine()}."
+        cases = dict.fromkeys((nodes, workload) for nodes, workload, _ in self.measurements)
+        lines = [self.line(*case) for case in sorted(cases, key=lambda case: case[0])]
+        remarks = [
+            f"\n- {one.workload}, {one.server}: {one.remark}" for one in self.measurements.values() if one.remark
+        ]
+        return (
+            f"{markdown(header, lines)}\n\nµs of server CPU; {self.rows:,} rows; QUORUM; {machine()}.{''.join(remarks)}"
+        )
 
     def line(self, nodes: int, workload: str) -> list[str]:
         both = gyre, peer = [self.measurements.get((nodes, workload, name)) for name in ("gyre", "cassandra")]
@@ -49,14 +55,18 @@ class Results:
         return [workload, str(nodes), *costs, ratio, *rates]
 
 
-def load(path: Path, rows: int) -> Results:
+def load_saved(path: Path, rows: int) -> Any:
     """Saved figures, provided that they can be compared with a run here on `rows` rows."""
     saved = json.loads(path.read_text())
     if saved["rows"] != rows:
         sys.exit(f"{path} was measured with --rows {saved['rows']}, so it cannot stand beside --rows {rows}")
     if saved["machine"] != machine():
         sys.exit(f"{path} was measured on {saved['machine']}, so it cannot stand beside a run on {machine()}")
+    return saved
+
+
+def load(path: Path, rows: int) -> Results:
     results = Results(rows)
-    for fields in saved["measurements"]:
+    for fields in load_saved(path, rows)["measurements"]:
         results.add(Measurement(**fields))
     return results

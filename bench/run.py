@@ -3,6 +3,8 @@
 
     bench/run.py                                     both servers, on one node and on three
     bench/run.py --only gyre --beside saved.json     Gyre again, beside Cassandra's saved figures
+    bench/run.py agree                               both servers: conditional writes, counters, logged batches
+    bench/run.py repair                              both servers repair 1 GB in which 0.1% of the rows differ
     bench/run.py footprint                           Gyre's start-up time and memory
     bench/run.py change                              both servers, from three nodes to four and back
     bench/run.py doors                               Gyre through the shell and through HTTP
@@ -21,31 +23,41 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import agree
 import change
 import crowd
 import doors
 import footprint
+import repair
 import report
 import workloads
 from servers import Cassandra, Gyre, Server
 
 PROJECT = Path(__file__).resolve().parent.parent
+ROWS = {"compare": 2_000_000, "agree": agree.ROWS, "repair": repair.ROWS}
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("command", nargs="?", choices=["compare", "footprint", "change", "crowd", "doors"], default="compare")
+    commands = ["compare", "agree", "repair", "footprint", "change", "crowd", "doors"]
+    add("command", nargs="?", choices=commands, default="compare")
     add("--binary", type=Path, help="the gyre to run, also as load generator (default: build a release)")
     add("--dir", type=Path, default=PROJECT / "target", help="where servers keep data while they run; not a tmpfs")
     add("--json", type=Path, help="where to save the figures (default: target/COMMAND.json)")
     add("--only", choices=["gyre", "cassandra"], help="run just this server")
     add("--nodes", type=int, nargs="+", default=[1, 3], help="cluster sizes (default: 1 3)")
-    add("--rows", type=int, default=2_000_000, help="rows in each of the two tables (default: 2000000)")
-    add("--seconds", type=float, default=10, help="length of each workload that reads (default: 10)")
+    add(
+        "--rows",
+        type=int,
+        help=f"rows in each table (default: {', '.join(f'{n} for {name}' for name, n in ROWS.items())})",
+    )
+    add("--seconds", type=float, default=10, help="length of each workload but the loads (default: 10)")
     add("--warm-up", type=float, default=12, help="most seconds a node for each of Cassandra's warm-ups (default: 12)")
     add("--beside", type=Path, help="saved figures, which fill in for what this run leaves out")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.rows = args.rows or ROWS.get(args.command)
+    return args
 
 
 def build() -> Path:
@@ -55,12 +67,17 @@ def build() -> Path:
 
 def compare(args: argparse.Namespace, binary: Path, scratch: Path, saved: Path) -> str:
     results = report.load(args.beside, args.rows) if args.beside else report.Results(args.rows)
-    for nodes in args.nodes:
-        servers: list[Server] = [Gyre(binary, scratch / "gyre", nodes), Cassandra(scratch / "cassandra", nodes)]
+    agreeing = args.command == "agree"
+    run_all, settings = (agree.run_all, agree.CASSANDRA_SETTINGS) if agreeing else (workloads.run_all, None)
+    for nodes in [agree.NODES] if agreeing else args.nodes:
+        servers: list[Server] = [
+            Gyre(binary, scratch / "gyre", nodes),
+            Cassandra(scratch / "cassandra", nodes, settings),
+        ]
         for server in servers:
             if args.only in (None, server.name):
                 with server.running():
-                    for measurement in workloads.run_all(binary, server, args.rows, args.seconds, args.warm_up):
+                    for measurement in run_all(binary, server, args.rows, args.seconds, args.warm_up):
                         results.add(measurement)
                         results.save(saved)  # A failure later on loses nothing.
     return results.table()
@@ -75,8 +92,10 @@ def main() -> None:
     for folder in (args.dir, saved.parent):
         folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="bench-", dir=args.dir.resolve()) as scratch:
-        if args.command == "compare":
+        if args.command in ("compare", "agree"):
             print(compare(args, binary, Path(scratch), saved))
+        elif args.command == "repair":
+            print(repair.measure(binary, Path(scratch), args.rows, args.only, args.beside, saved).table())
         else:
             measure: dict[str, Callable[[], Any]] = {
                 "footprint": lambda: footprint.measure(binary, Path(scratch)),

@@ -10,9 +10,9 @@ import sys
 import time
 import urllib.request
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,14 @@ class Server(ABC):
     def shrink(self) -> None:
         """Retires the node that was added last."""
 
+    @abstractmethod
+    def last_node_away(self) -> AbstractContextManager[None]:
+        """The last node misses what is written meanwhile, and no hint brings it."""
+
+    @abstractmethod
+    def repair(self, keyspace: str) -> None:
+        """Compares all the data of all replicas, and returns when they agree."""
+
     @contextmanager
     def running(self) -> Iterator[None]:
         for address in self.addresses:
@@ -70,13 +78,15 @@ class Server(ABC):
             self.stop()
             shutil.rmtree(self.home)
 
+    def table_files(self) -> list[Path]:
+        return [path for path in self.home.rglob("*") if path.suffix in (".table", ".db")]
+
     def fill_page_cache(self) -> None:
         """Some machines evict idle pages although memory is free, which would make a test of the disk."""
-        for path in self.home.rglob("*"):
-            if path.suffix in (".table", ".db"):
-                with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
-                    while file.read(1 << 20):
-                        pass
+        for path in self.table_files():
+            with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
 
     def cpu_seconds(self) -> float:
         """User and system time so far, of all threads of all nodes."""
@@ -94,6 +104,7 @@ class Gyre(Server):
         super().__init__(home, nodes)
         self.binary = str(binary)
         self.options = options
+        self.rows_sent = 0  # by the last repair
         self.processes: list[subprocess.Popen[bytes]] = []
         self.http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -117,8 +128,35 @@ class Gyre(Server):
         with self.http.open(f"http://{address}:9080/v1/{route}", data, PATIENCE) as response:
             return json.load(response)
 
-    def admin(self, *words: str) -> None:
-        subprocess.run([self.binary, *words, "--host", self.addresses[0]], check=True, capture_output=True)
+    def admin(self, *words: str, node: int = 0) -> bytes:
+        command = [self.binary, *words, "--host", self.addresses[node]]
+        return subprocess.run(command, check=True, capture_output=True).stdout
+
+    def wait_to_see(self, nodes: int) -> None:
+        def sees(address: str) -> bool:
+            time.sleep(0.02)
+            return [node["up"] for node in self.call(address, "cluster")["nodes"]].count(True) == nodes
+
+        wait_until(lambda: all(map(sees, self.addresses)), f"{nodes} nodes to be up")
+
+    @contextmanager
+    def last_node_away(self) -> Iterator[None]:
+        self.processes[-1].terminate()
+        self.processes.pop().communicate()
+        self.pids.pop()
+        away = self.addresses.pop()
+        self.wait_to_see(len(self.addresses))
+        yield
+        for node in range(len(self.addresses)):
+            self.admin("hints", "--drop", node=node)
+        self.addresses.append(away)
+        self.launch([away])
+        self.wait_to_see(len(self.addresses))
+
+    def repair(self, keyspace: str) -> None:
+        report = json.loads(self.admin("repair", keyspace, "--json"))
+        print(f"  {report}", file=sys.stderr)
+        self.rows_sent = report["rows_sent"]
 
     def grow(self) -> None:
         self.addresses.append(f"{self.subnet}.{len(self.addresses) + 1}")
@@ -147,6 +185,10 @@ class Cassandra(Server):
     needs_warm_up = True
     subnet = "127.0.5"
 
+    def __init__(self, home: Path, nodes: int, settings: Mapping[str, object] | None = None) -> None:
+        super().__init__(home, nodes)
+        self.settings = settings or {}
+
     def script(self, *words: str) -> str:
         command = [sys.executable, str(Path(__file__).with_name("cassandra")), "--dir", str(self.home), *words]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -158,7 +200,10 @@ class Cassandra(Server):
             return list(pool.map(lambda node: self.script("nodetool", "--node", str(node), "--", *words), nodes))
 
     def start(self) -> None:
-        self.script("start", "--nodes", str(len(self.addresses)))
+        self.script("start", "--nodes", str(len(self.addresses)), "--set", json.dumps(self.settings))
+        self.find_pids()
+
+    def find_pids(self) -> None:
         self.pids = [int(pid) for pid in self.script("pids").split()]
 
     def stop(self) -> None:
@@ -172,11 +217,28 @@ class Cassandra(Server):
     def grow(self) -> None:
         self.script("add")
         self.nodetool("cleanup")
+        self.find_pids()
         self.addresses.append(f"{self.subnet}.{len(self.addresses) + 1}")
 
     def shrink(self) -> None:
         self.script("nodetool", "--node", str(len(self.addresses)), "--", "decommission")
         self.addresses.pop()
+
+    @contextmanager
+    def last_node_away(self) -> Iterator[None]:
+        """Needs `hinted_handoff_enabled: false`. The node is not restarted, which would cost it its compiled code."""
+
+        def switch(command: str, up: int) -> None:
+            self.script("nodetool", "--node", str(len(self.addresses)), "--", command)
+            wait_until(lambda: self.script("nodetool", "--", "status").count("\nUN ") == up, f"{up} nodes to be up")
+
+        switch("disablegossip", len(self.addresses) - 1)
+        yield
+        switch("enablegossip", len(self.addresses))
+        wait_until(lambda: not any("\nDN " in status for status in self.nodetool("status")), "all nodes to be up")
+
+    def repair(self, keyspace: str) -> None:
+        self.script("nodetool", "--", "repair", "--full", keyspace)
 
     def is_quiet(self) -> bool:
         before = self.cpu_seconds()

@@ -17,7 +17,7 @@ WARM_UP_KEYSPACE = "gyre_warm_up"
 # In this order each finds the rows that it needs.
 WORKLOADS = ["insert", "read", "mixed", "append", "latest"]
 LOADS = {"insert", "append"}
-WRITES = LOADS | {"mixed"}
+READS = {"read", "latest"}
 WARM_UP_ROUNDS = 6
 
 
@@ -30,6 +30,7 @@ class Measurement:
     ops_per_second: float
     cpu_us_per_op: float
     p99_us: int
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,26 +38,33 @@ class Run:
     ops: int
     ops_per_second: float
     p99_us: int
+    errors: int
+    wrong: int
 
 
 def begin(binary: Path, server: Server, workload: str, *flags: str, **options: object) -> subprocess.Popen[bytes]:
+    options = {"host": server.addresses[0], **options}
     valued = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    command = [str(binary), "bench", workload, "--host", server.addresses[0], "--json", *flags, *valued]
+    command = [str(binary), "bench", workload, "--json", *flags, *valued]
     return subprocess.Popen(command, stdout=subprocess.PIPE)
 
 
-def finish(generator: subprocess.Popen[bytes]) -> Run:
-    """Raises if any request failed or any answer was wrong."""
+def finish(generator: subprocess.Popen[bytes], allow_errors: bool = False, allow_wrong: bool = False) -> Run:
+    """Raises if any request failed or any answer was wrong, unless that is allowed."""
     report, _ = generator.communicate()
-    if generator.returncode != 0:
-        raise subprocess.CalledProcessError(generator.returncode, generator.args)
-    figures = json.loads(report)
-    return Run(figures["ops"], figures["ops_per_second"], figures["latency_us"]["p99"])
+    if report:
+        figures = json.loads(report)
+        run = Run(
+            figures["ops"], figures["ops_per_second"], figures["latency_us"]["p99"], figures["errors"], figures["wrong"]
+        )
+        if (allow_errors or not run.errors) and (allow_wrong or not run.wrong):
+            return run
+    raise subprocess.CalledProcessError(generator.returncode, generator.args)
 
 
-def generate(binary: Path, server: Server, workload: str, **options: object) -> Run:
+def generate(binary: Path, server: Server, workload: str, *flags: str, **options: object) -> Run:
     """One run of `gyre bench`."""
-    return finish(begin(binary, server, workload, **options))
+    return finish(begin(binary, server, workload, *flags, **options))
 
 
 def warm_up(binary: Path, server: Server, workload: str, rows: int, seconds: float) -> None:
@@ -73,7 +81,7 @@ def warm_up(binary: Path, server: Server, workload: str, rows: int, seconds: flo
         if len(costs) > 2 and min(costs[-2:]) > 0.97 * min(costs[:-2]):
             break
     print(f"  warming up for {workload}: {', '.join(f'{cost:.0f}' for cost in costs)} µs", file=sys.stderr)
-    if workload in WRITES:
+    if workload not in READS:
         server.settle(keyspace)
 
 
@@ -89,7 +97,7 @@ def run_all(binary: Path, server: Server, rows: int, seconds: float, warm_up_sec
         limit = {} if workload in LOADS else {"seconds": seconds}
         before = server.cpu_seconds()
         run = generate(binary, server, workload, keyspace=KEYSPACE, rows=rows, **limit)
-        if workload in WRITES:
+        if workload not in READS:
             server.settle(KEYSPACE)
         cost = (server.cpu_seconds() - before) / run.ops * 1e6
         print(f"  {workload}: {cost:.1f} µs of CPU each, {run.ops_per_second:,.0f} a second", file=sys.stderr)

@@ -1,5 +1,6 @@
 //! Calls one node's HTTP API.
 
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -43,6 +44,7 @@ impl<T> Answer<T> {
 #[derive(Deserialize)]
 pub struct Cluster {
     pub nodes: Vec<Member>,
+    pub repaired_seconds_ago: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +61,10 @@ pub struct Member {
     pub tokens: u64,
     pub owns: f64,
     pub bytes: Option<u64>,
+    /// `None` while some range of it has not been repaired.
+    pub repaired_seconds_ago: Option<u64>,
+    #[serde(default)]
+    pub problems: Vec<String>,
 }
 
 impl Member {
@@ -69,6 +75,12 @@ impl Member {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Api(SocketAddr);
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 impl Api {
     pub fn cluster(self) -> Result<Answer<Cluster>, AdminError> {

@@ -1,30 +1,14 @@
 //! The commands that move data. Each shows its plan, asks, and returns when the work is done.
 
-use std::io;
-
 use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::api::{Answer, Target};
+use super::api::Answer;
+use super::consent::Consent;
 use super::tasks::{Task, Watch};
 use super::{AdminError, percent};
 use crate::terminal::{self, table};
-
-#[derive(clap::Args)]
-pub struct Consent {
-    #[command(flatten)]
-    target: Target,
-    /// Go ahead without asking
-    #[arg(short, long)]
-    yes: bool,
-    /// Stop after the plan
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the plan and the finished task as one JSON object
-    #[arg(long)]
-    json: bool,
-}
 
 #[derive(clap::Args)]
 pub struct Decommission {
@@ -144,16 +128,21 @@ struct Share {
 }
 
 impl Plan {
-    fn describe(self) -> String {
+    fn describe(&self) -> String {
         let heading = ["Node", "Share now", "Share after", "Tokens now", "Tokens after"];
-        let shares = self.nodes.into_iter().map(|node| {
+        let shares = self.nodes.iter().map(|node| {
             let tokens = [node.tokens_before, node.tokens_after].map(|count| count.to_string());
-            [node.address, percent(node.before), percent(node.after)].into_iter().chain(tokens).collect()
+            [node.address.clone(), percent(node.before), percent(node.after)]
+                .into_iter()
+                .chain(tokens)
+                .collect()
         });
         let mut parts = vec![table(&heading, &heading[1..], shares)];
         if !self.transfers.is_empty() {
-            let rows =
-                self.transfers.into_iter().map(|one| vec![one.from, one.to, ByteSize(one.bytes).to_string()]);
+            let rows = self
+                .transfers
+                .iter()
+                .map(|one| vec![one.from.clone(), one.to.clone(), ByteSize(one.bytes).to_string()]);
             parts.push(table(&["From", "To", "Size"], &["Size"], rows));
         }
         parts.push(format!("About {} will be copied.", ByteSize(self.bytes)));
@@ -168,24 +157,13 @@ impl Consent {
 
     fn carry_out(&self, mut request: Json) -> Result<(), AdminError> {
         let api = self.target.api()?;
-        request["dry_run"] = true.into();
-        let proposal: Answer<Proposal> = api.post("tasks", &request)?;
-        if self.dry_run {
-            return proposal.print(self.json, |proposal| proposal.plan.describe());
+        if self.preview(api, "tasks", &mut request, |it: &Proposal| it.plan.describe())?.is_none() {
+            return Ok(());
         }
-        let plan = proposal.value.plan.describe();
-        if self.json {
-            terminal::tell(plan);
-        } else {
-            terminal::print(plan)?;
-        }
-        if !self.yes {
-            ask()?;
-        }
+        self.ask()?;
 
         // Learnt first, because the node that takes the command may be the one that leaves.
         let watch = Watch::through(api)?;
-        request["dry_run"] = false.into();
         let Answer::<Proposal> { mut json, value } = api.post("tasks", &request)?;
         let outcome = match value.task {
             Some(task) => {
@@ -203,12 +181,4 @@ impl Consent {
         }
         outcome
     }
-}
-
-/// The end of the input is a no, so that a script changes nothing by accident.
-fn ask() -> Result<(), AdminError> {
-    terminal::tell("Go ahead? [y/N]");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).map_err(AdminError::Answer)?;
-    if matches!(&*answer.trim().to_lowercase(), "y" | "yes") { Ok(()) } else { Err(AdminError::Declined) }
 }

@@ -2,6 +2,8 @@
 
 mod api;
 mod change;
+mod consent;
+mod healing;
 mod reports;
 mod tasks;
 mod upkeep;
@@ -14,7 +16,7 @@ use crate::terminal::OutputError;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the cluster's nodes: up or down, and how much each holds
+    /// List the cluster's nodes: up or down, how much each holds, and what is wrong
     Status(reports::Status),
     /// List the tokens in order, each with its node
     Ring(reports::Ring),
@@ -29,13 +31,19 @@ pub enum Command {
     /// Give a node particular tokens, or another rack
     Move(change::Move),
     /// Even out the nodes' shares
-    Rebalance(change::Consent),
+    Rebalance(consent::Consent),
     /// List, watch or cancel changes of the ring
     Tasks(tasks::Options),
     /// Write a node's memtables to table files
     Flush(upkeep::Options),
     /// Merge a node's table files
     Compact(upkeep::Options),
+    /// Make the replicas of every range agree, now
+    Repair(healing::Repair),
+    /// List or drop the writes that a node keeps for others that missed them
+    Hints(healing::Hints),
+    /// Give up what is unreadable in a damaged table, and serve the rest
+    Salvage(healing::Salvage),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,7 +87,14 @@ pub fn run(command: Command) -> Result<(), AdminError> {
         Command::Tasks(options) => options.run(),
         Command::Flush(options) => options.run("flush"),
         Command::Compact(options) => options.run("compact"),
+        Command::Repair(repair) => repair.run(),
+        Command::Hints(hints) => hints.run(),
+        Command::Salvage(salvage) => salvage.run(),
     }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn percent(fraction: f64) -> String {

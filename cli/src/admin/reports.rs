@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::api::{Cluster, Target};
 use super::{AdminError, percent};
-use crate::terminal::table;
+use crate::terminal::{table, visible};
 
 #[derive(clap::Args)]
 #[command(
@@ -29,8 +29,9 @@ impl Status {
     }
 }
 
-fn status_table(Cluster { mut nodes }: Cluster) -> String {
+fn status_table(Cluster { mut nodes, repaired_seconds_ago }: Cluster) -> String {
     nodes.sort_by_cached_key(|member| (member.datacenter.clone(), member.address, member.link_port));
+    let mut problems = Vec::new();
     let rows = nodes.into_iter().map(|member| {
         let state = member.state.chars().next().unwrap_or('?').to_ascii_uppercase();
         // As plans, tasks and errors name it.
@@ -38,6 +39,7 @@ fn status_table(Cluster { mut nodes }: Cluster) -> String {
             Config::LINK_PORT => member.address.to_string(),
             port => SocketAddr::new(member.address, port).to_string(),
         };
+        problems.extend(member.problems.iter().map(|problem| format!("{address}: {}", visible(problem))));
         vec![
             format!("{}{state}", if member.up { 'U' } else { 'D' }),
             address,
@@ -48,10 +50,24 @@ fn status_table(Cluster { mut nodes }: Cluster) -> String {
             member.rack,
             member.datacenter,
             member.weight.to_string(),
+            member.repaired_seconds_ago.map_or("-".into(), ago),
         ]
     });
-    let heading = ["--", "Address", "Load", "Tokens", "Owns", "Host ID", "Rack", "Datacenter", "Weight"];
-    table(&heading, &["Load", "Tokens", "Owns", "Weight"], rows)
+    let heading =
+        ["--", "Address", "Load", "Tokens", "Owns", "Host ID", "Rack", "Datacenter", "Weight", "Repaired"];
+    let nodes = table(&heading, &["Load", "Tokens", "Owns", "Weight", "Repaired"], rows);
+    let repaired = match repaired_seconds_ago {
+        Some(seconds) => format!("Every range was repaired at most {}.", ago(seconds)),
+        None => "Some ranges have not been repaired yet.".into(),
+    };
+    [nodes, String::new()].into_iter().chain(problems).chain([repaired]).collect::<Vec<_>>().join("\n")
+}
+
+/// Rounded up, so that it never claims a repair to be more recent than it is.
+fn ago(seconds: u64) -> String {
+    let units = [(86_400, "days"), (3600, "h"), (60, "min")];
+    let (unit, name) = units.into_iter().find(|(unit, _)| seconds >= 2 * unit).unwrap_or((1, "s"));
+    format!("{} {name} ago", seconds.div_ceil(unit))
 }
 
 /// A node as the ring and a partition's replicas name it.

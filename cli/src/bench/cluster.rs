@@ -22,7 +22,7 @@ pub struct Cluster {
     turn: usize,
 }
 
-/// A node, with the ids under which it knows the two statements.
+/// A node, with the ids under which it knows the workload's statements.
 pub struct Target {
     pub connection: Connection,
     pub write: Vec<u8>,
@@ -77,7 +77,7 @@ impl Target {
             }
             std::thread::sleep(Duration::from_millis(100));
         };
-        let read = connection.prepare(&statements.read)?;
+        let read = statements.read.as_ref().map_or(Ok(Vec::new()), |read| connection.prepare(read))?;
         connection.socket.set_nonblocking(true)?;
         Ok(Target { connection, write, read })
     }

@@ -40,7 +40,7 @@ pub struct Options {
     /// How many rows the table has: once written, or as an earlier run left it
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..1 << 48))]
     rows: u64,
-    /// The first row that insert or append writes, to carry on from an earlier run
+    /// The first row that insert, append or verify takes, as to carry on from an earlier run
     #[arg(long, value_name = "ROW", default_value_t = 0)]
     first: u64,
     /// How many partitions append and latest spread the rows over
@@ -49,7 +49,7 @@ pub struct Options {
     /// Stop after this many requests
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     ops: Option<u64>,
-    /// Stop after this long [default: 10 for a workload that reads, unless --ops is given]
+    /// Stop after this long [default: 10 for a workload that picks at random, unless --ops is given]
     #[arg(long, value_parser = seconds)]
     seconds: Option<Duration>,
     /// Requests a second, each timed from when it was due [default: as fast as answers come]
@@ -92,8 +92,8 @@ pub enum BenchError {
     Topology(Box<dyn std::error::Error>),
     #[error("keyspace {0} exists with other replication; drop it, or choose another with --keyspace")]
     OtherReplication(String),
-    #[error("--first {first} leaves nothing to write, since --rows {rows} counts from row 0")]
-    NothingToWrite { first: u64, rows: u64 },
+    #[error("--first {first} leaves no rows, since --rows {rows} counts from row 0")]
+    NothingLeft { first: u64, rows: u64 },
     #[error("the connection to {address} failed: {source}")]
     Connection { address: SocketAddr, source: io::Error },
     #[error("no answer came for {} s", .0.as_secs())]
@@ -108,9 +108,9 @@ pub enum BenchError {
 
 pub fn run(options: &Options) -> Result<(), BenchError> {
     let Options { workload, first, rows, .. } = *options;
-    let limits = if workload.only_writes() {
+    let limits = if workload.is_one_pass() {
         let left = rows.checked_sub(first).filter(|&left| left > 0);
-        let left = left.ok_or(BenchError::NothingToWrite { first, rows })?;
+        let left = left.ok_or(BenchError::NothingLeft { first, rows })?;
         driver::Limits { ops: left.min(options.ops.unwrap_or(u64::MAX)), time: options.seconds }
     } else {
         let usual = options.ops.is_none().then_some(Duration::from_secs(10));

@@ -23,18 +23,29 @@ pub enum Workload {
     Append,
     /// Read the newest 20 rows of a random series that append wrote
     Latest,
+    /// Read each row that insert wrote, once and in order
+    Verify,
+    /// INSERT … IF NOT EXISTS, each under a new random key
+    Claim,
+    /// UPDATE … IF on one cell of one row, with a condition that always holds
+    Contend,
+    /// Add 1 to one of --rows counters, uniformly at random
+    Count,
+    /// Logged batches that each write two of insert's rows
+    Batch,
 }
 
 /// The CQL of a workload. `keyspace` is already quoted.
 pub struct Statements {
     pub create: String,
     pub write: String,
-    pub read: String,
+    pub read: Option<String>,
 }
 
 impl Workload {
-    pub fn only_writes(self) -> bool {
-        matches!(self, Workload::Insert | Workload::Append)
+    /// Whether it takes the rows in order, and ends with the last.
+    pub fn is_one_pass(self) -> bool {
+        matches!(self, Workload::Insert | Workload::Append | Workload::Verify)
     }
 
     pub fn statements(self, keyspace: &str) -> Statements {
@@ -42,25 +53,44 @@ impl Workload {
         let columns = "c0 text, c1 text, c2 text, c3 text, c4 text";
         // Small chunks suit point reads; Cassandra's default of 16 KiB would handicap it.
         let compression = "compression = {'class': 'LZ4Compressor', 'chunk_length_in_kb': 4}";
-        match self {
-            Workload::Insert | Workload::Read | Workload::Mixed => Statements {
-                create: format!(
-                    "CREATE TABLE IF NOT EXISTS {keyspace}.items (id bigint PRIMARY KEY, {columns}) \
-                     WITH {compression}"
+        let create = |table: &str, columns: &str, options: &str| {
+            format!("CREATE TABLE IF NOT EXISTS {keyspace}.{table} ({columns}) WITH {options}{compression}")
+        };
+        let keyed = |table, columns| create(table, &format!("id bigint PRIMARY KEY, {columns}"), "");
+        let insert = |table| format!("INSERT INTO {keyspace}.{table} (id, {names}) VALUES (?, {markers})");
+        let (create, write, read) = match self {
+            Workload::Insert | Workload::Read | Workload::Mixed | Workload::Verify => (
+                keyed("items", columns),
+                insert("items"),
+                Some(format!("SELECT {names} FROM {keyspace}.items WHERE id = ?")),
+            ),
+            Workload::Append | Workload::Latest => (
+                create(
+                    "series",
+                    &format!("id bigint, at timestamp, {columns}, PRIMARY KEY (id, at)"),
+                    "CLUSTERING ORDER BY (at DESC) AND ",
                 ),
-                write: format!("INSERT INTO {keyspace}.items (id, {names}) VALUES (?, {markers})"),
-                read: format!("SELECT {names} FROM {keyspace}.items WHERE id = ?"),
-            },
-            Workload::Append | Workload::Latest => Statements {
-                create: format!(
-                    "CREATE TABLE IF NOT EXISTS {keyspace}.series \
-                     (id bigint, at timestamp, {columns}, PRIMARY KEY (id, at)) \
-                     WITH CLUSTERING ORDER BY (at DESC) AND {compression}"
-                ),
-                write: format!("INSERT INTO {keyspace}.series (id, at, {names}) VALUES (?, ?, {markers})"),
-                read: format!("SELECT at, {names} FROM {keyspace}.series WHERE id = ? LIMIT {SLICE_ROWS}"),
-            },
-        }
+                format!("INSERT INTO {keyspace}.series (id, at, {names}) VALUES (?, ?, {markers})"),
+                Some(format!("SELECT at, {names} FROM {keyspace}.series WHERE id = ? LIMIT {SLICE_ROWS}")),
+            ),
+            Workload::Claim => (keyed("claims", columns), insert("claims") + " IF NOT EXISTS", None),
+            // Comparing with the last holder would fail for all but one of the requests in flight,
+            // and a write that fails its condition costs less than one that applies.
+            Workload::Contend => (
+                keyed("leases", "holder bigint"),
+                format!("UPDATE {keyspace}.leases SET holder = ? WHERE id = ? IF holder != ?"),
+                None,
+            ),
+            Workload::Count => (
+                keyed("counts", "n counter"),
+                format!("UPDATE {keyspace}.counts SET n = n + 1 WHERE id = ?"),
+                None,
+            ),
+            Workload::Batch => {
+                (keyed("items", columns), format!("BEGIN BATCH {0}; {0}; APPLY BATCH", insert("items")), None)
+            }
+        };
+        Statements { create, write, read }
     }
 }
 
@@ -81,6 +111,20 @@ pub enum Operation {
     Latest {
         id: u64,
         length: u64,
+    },
+    Claim {
+        id: u64,
+    },
+    /// Takes the one lease for a holder that never had it.
+    Contend {
+        holder: u64,
+    },
+    Count {
+        id: u64,
+    },
+    PutBoth {
+        id: u64,
+        other: u64,
     },
 }
 
@@ -110,6 +154,14 @@ impl Generator {
                 let id = self.random.u64(..self.series.min(self.rows));
                 Operation::Latest { id, length: (self.rows - id).div_ceil(self.series) }
             }
+            Workload::Verify => Operation::Get { id: row },
+            Workload::Claim => Operation::Claim { id: self.random.u64(..) },
+            Workload::Contend => Operation::Contend { holder: self.random.u64(..) },
+            Workload::Count => Operation::Count { id: self.random.u64(..self.rows) },
+            Workload::Batch => {
+                let id = self.random.u64(..self.rows);
+                Operation::PutBoth { id, other: (id + 1) % self.rows }
+            }
         }
     }
 }
@@ -124,39 +176,62 @@ pub enum WrongAnswer {
     Order { row: u64, expected: u64 },
     #[error("column c{column} of row {row} is not what was written")]
     Value { row: u64, column: usize },
+    #[error("the write did not apply, though its condition held")]
+    NotApplied,
     #[error(transparent)]
     Malformed(#[from] Malformed),
 }
 
 impl Operation {
     pub fn is_write(self) -> bool {
-        matches!(self, Operation::Put { .. } | Operation::Append { .. })
+        !matches!(self, Operation::Get { .. } | Operation::Latest { .. })
     }
 
     pub fn partition_key(self) -> [u8; 8] {
-        let (Self::Put { id } | Self::Get { id } | Self::Append { id, .. } | Self::Latest { id, .. }) = self;
-        id.to_be_bytes()
+        match self {
+            Self::Put { id }
+            | Self::Get { id }
+            | Self::Append { id, .. }
+            | Self::Latest { id, .. }
+            | Self::Claim { id }
+            | Self::Count { id }
+            | Self::PutBoth { id, .. } => id.to_be_bytes(),
+            Self::Contend { .. } => [0; 8],
+        }
     }
 
     pub fn bind(self, values: &mut Values) {
-        values.push(&self.partition_key());
-        let row = match self {
-            Operation::Get { .. } | Operation::Latest { .. } => return,
-            Operation::Put { id } => contents(id, 0),
-            Operation::Append { id, at } => {
-                values.push(&at.to_be_bytes());
-                contents(id, at)
-            }
+        let key = self.partition_key();
+        let mut push_row = |key: &[u64], at| {
+            key.iter().for_each(|part| values.push(&part.to_be_bytes()));
+            contents(key[0], at).iter().for_each(|column| values.push(column));
         };
-        row.iter().for_each(|column| values.push(column));
+        match self {
+            Operation::Put { id } | Operation::Claim { id } => push_row(&[id], 0),
+            Operation::Append { id, at } => push_row(&[id, at], at),
+            Operation::PutBoth { id, other } => [id, other].into_iter().for_each(|id| push_row(&[id], 0)),
+            Operation::Get { .. } | Operation::Latest { .. } | Operation::Count { .. } => values.push(&key),
+            Operation::Contend { holder } => {
+                [holder.to_be_bytes(), key, holder.to_be_bytes()].iter().for_each(|value| values.push(value));
+            }
+        }
     }
 
     /// Checks the `found` rows whose cells `cells` holds.
     pub fn check(self, found: u64, mut cells: Reader) -> Result<(), WrongAnswer> {
         let (id, length) = match self {
-            Operation::Put { id } | Operation::Append { id, .. } => (id, 0),
-            Operation::Get { id } => (id, 1),
-            Operation::Latest { id, length } => (id, length),
+            Self::Put { id } | Self::Append { id, .. } | Self::Count { id } | Self::PutBoth { id, .. } => {
+                (id, 0)
+            }
+            Self::Get { id } => (id, 1),
+            Self::Latest { id, length } => (id, length),
+            Self::Claim { .. } | Self::Contend { .. } => {
+                return if found == 1 && cells.value()? == Some(&[1]) {
+                    Ok(())
+                } else {
+                    Err(WrongAnswer::NotApplied)
+                };
+            }
         };
         let expected = length.min(SLICE_ROWS);
         if found != expected {
@@ -219,6 +294,12 @@ mod tests {
         let mut flipped = points(&[2, 1, 0]);
         *flipped.last_mut().unwrap() ^= 1;
         assert_eq!(check(3, &flipped), Err(WrongAnswer::Value { row: 2, column: 4 }));
+    }
+
+    #[test]
+    fn a_conditional_write_must_apply() {
+        let check = |applied| Operation::Contend { holder: 1 }.check(1, Reader(&[0, 0, 0, 1, applied]));
+        assert_eq!([check(1), check(0)], [Ok(()), Err(WrongAnswer::NotApplied)]);
     }
 
     #[test]

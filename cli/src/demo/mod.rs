@@ -89,7 +89,7 @@ async fn start_nodes(home: &Path, servers: &mut Vec<Server>) -> Result<(), Arc<N
 
 fn converse(nodes: &[Addresses]) -> Result<(), ShellError> {
     let client = Client::connect(nodes[0].cql)?;
-    let mut shell = Shell { client, format: Format::Table, consistency: shell::USUAL_CONSISTENCY };
+    let mut shell = Shell::new(client, Format::Table, shell::USUAL_CONSISTENCY);
     shell.run(Input::text("the sample data", include_str!("sample.cql").into()))?;
     let list: String = nodes.iter().map(|node| format!("  CQL {}  HTTP {}\n", node.cql, node.http)).collect();
     terminal::tell(format_args!(

@@ -10,6 +10,7 @@ use crate::client::quote_name;
 pub enum Command {
     Cql,
     Consistency(Option<Consistency>),
+    SerialConsistency(Option<Consistency>),
     Copy(CopyRequest),
     Help,
     Exit,
@@ -28,19 +29,20 @@ pub enum CommandError {
 }
 
 /// Commands of `cqlsh` that would otherwise get a puzzling syntax error from the server.
-const LACKING: [&str; 10] =
-    ["capture", "clear", "cls", "expand", "login", "paging", "serial", "show", "source", "tracing"];
+const LACKING: [&str; 9] =
+    ["capture", "clear", "cls", "expand", "login", "paging", "show", "source", "tracing"];
 
 impl Command {
     pub fn needs_no_semicolon(text: &str) -> bool {
         let first = Words(text).word().unwrap_or_default().to_ascii_lowercase();
-        matches!(&*first, "consistency" | "help" | "exit" | "quit") || LACKING.contains(&&*first)
+        matches!(&*first, "consistency" | "serial" | "help" | "exit" | "quit") || LACKING.contains(&&*first)
     }
 
     pub fn parse(text: &str) -> Result<Command, CommandError> {
         let mut words = Words(text);
         let command = match &*words.word().unwrap_or_default().to_ascii_lowercase() {
             "consistency" => Command::Consistency(words.word().map(str::parse).transpose()?),
+            "serial" => Command::SerialConsistency(serial_level(&mut words)?),
             "copy" => Command::Copy(copy(&mut words)?),
             "help" => return Ok(Command::Help),
             "exit" | "quit" => Command::Exit,
@@ -48,6 +50,19 @@ impl Command {
             _ => return Ok(Command::Cql),
         };
         if words.rest().is_empty() { Ok(command) } else { Err(words.expected("the end of the command")) }
+    }
+}
+
+fn serial_level(words: &mut Words) -> Result<Option<Consistency>, CommandError> {
+    if !words.keyword("consistency") {
+        return Err(words.expected("CONSISTENCY"));
+    }
+    let level =
+        [Consistency::Serial, Consistency::LocalSerial].into_iter().find(|it| words.keyword(it.name()));
+    if level.is_some() || words.rest().is_empty() {
+        Ok(level)
+    } else {
+        Err(words.expected("SERIAL or LOCAL_SERIAL"))
     }
 }
 
@@ -188,6 +203,7 @@ mod tests {
             ("COPY t FROM STDIN WITH DELIMITER = '\"'", "must differ"),
             ("COPY t FROM STDIN WITH TTL = 1 NULL = ''", "the end of the command but found NULL"),
             ("CONSISTENCY most", "no consistency level"),
+            ("SERIAL CONSISTENCY ONE", "SERIAL or LOCAL_SERIAL but found ONE"),
             ("TRACING ON", "does not support TRACING"),
         ] {
             let error = Command::parse(text).err().expect(text).to_string();

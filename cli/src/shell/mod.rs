@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use gyre_ring::Consistency;
 use scylla::errors::UseKeyspaceError;
 use scylla::response::PagingState;
-use scylla::statement::Statement;
+use scylla::statement::{SerialConsistency, Statement};
 
 use crate::client::{Client, ClientError};
 use crate::host::{Host, HostError};
@@ -98,16 +98,21 @@ pub fn run(options: &Options) -> Result<(), ShellError> {
         let used = client.runtime.block_on(client.session.use_keyspace(name, name != keyspace));
         used.map_err(|cause| ShellError::Keyspace { keyspace: keyspace.clone(), cause: cause.into() })?;
     }
-    Shell { client, format: options.format, consistency: options.consistency }.run(input)
+    Shell::new(client, options.format, options.consistency).run(input)
 }
 
 pub struct Shell {
     pub client: Client,
     pub format: Format,
-    pub consistency: Consistency,
+    consistency: Consistency,
+    serial_consistency: Consistency,
 }
 
 impl Shell {
+    pub fn new(client: Client, format: Format, consistency: Consistency) -> Shell {
+        Shell { client, format, consistency, serial_consistency: Consistency::Serial }
+    }
+
     /// Runs statements until the input ends or says EXIT.
     pub fn run(&mut self, mut input: Input) -> Result<(), ShellError> {
         if input.is_interactive() {
@@ -133,6 +138,8 @@ impl Shell {
             Command::Cql => self.query(text)?,
             Command::Consistency(Some(level)) => self.consistency = level,
             Command::Consistency(None) => terminal::print(self.consistency)?,
+            Command::SerialConsistency(Some(level)) => self.serial_consistency = level,
+            Command::SerialConsistency(None) => terminal::print(self.serial_consistency)?,
             Command::Copy(request) => copy::run(&self.client, self.level(), &request, input)?,
             Command::Help => terminal::print(include_str!("help.txt").trim_end())?,
             Command::Exit => return Ok(ControlFlow::Break(())),
@@ -144,6 +151,12 @@ impl Shell {
     fn query(&self, cql: &str) -> Result<(), ShellError> {
         let mut statement = Statement::new(cql).with_page_size(PAGE_ROWS);
         statement.set_consistency(self.level());
+        let local = self.serial_consistency.is_local();
+        statement.set_serial_consistency(Some(if local {
+            SerialConsistency::LocalSerial
+        } else {
+            SerialConsistency::Serial
+        }));
         let mut printer = Printer::new(self.format);
         let mut position = PagingState::start();
         loop {

@@ -12,6 +12,7 @@ mod bench;
 mod copy;
 mod crashes;
 mod demo;
+mod healing;
 mod identity;
 mod reports;
 mod ring_changes;

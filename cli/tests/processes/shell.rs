@@ -55,3 +55,18 @@ fn the_consistency_level_reaches_the_server() {
     node.shell(&["-e", "CONSISTENCY TWO; SELECT * FROM home.pets"], "").fails_with("TWO needs 2 replicas");
     node.shell(&["--consistency", "three", "-e", "SELECT * FROM home.pets"], "").fails_with("THREE needs 3");
 }
+
+#[test]
+fn conditional_writes_and_counters_are_shown() {
+    let node = node_with_pets();
+    let script = "SERIAL CONSISTENCY\nserial consistency local_serial\nSERIAL CONSISTENCY\n\
+                  UPDATE pets SET age = 13 WHERE owner = 1 AND name = 'タマ' IF age = null;
+                  UPDATE pets SET age = 14 WHERE owner = 1 AND name = 'タマ' IF age = null;
+                  CREATE TABLE meals (owner int PRIMARY KEY, n counter);
+                  UPDATE meals SET n = n - 2 WHERE owner = 1; SELECT n FROM meals;";
+    assert_eq!(
+        node.shell(&["-k", "home", "--format", "csv"], script).succeeds(),
+        "SERIAL\nLOCAL_SERIAL\n[applied]\ntrue\n[applied],age\nfalse,13\nn\n-2\n"
+    );
+    node.shell(&["-e", "COPY home.meals FROM STDIN"], "1,1\n").fails_with("COPY cannot load counters");
+}

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use gyre_query::Type;
 use scylla::errors::ExecutionError;
 use scylla::statement::Consistency;
 use scylla::statement::prepared::PreparedStatement;
@@ -43,6 +44,8 @@ pub enum CopyError {
     Open { path: PathBuf, source: io::Error },
     #[error(transparent)]
     Client(#[from] ClientError),
+    #[error("COPY cannot load counters, since a second try would count twice; add to them with UPDATE")]
+    Counters,
     #[error("nothing was loaded, because of {0}")]
     Layout(BadRow),
     #[error("reading stopped; the good rows before this were loaded: {0}")]
@@ -147,6 +150,9 @@ impl Load<'_> {
         let selection = if listed.is_empty() { "*".into() } else { listed.join(", ") };
         let select = self.prepare(format!("SELECT {selection} FROM {table}"))?;
         let columns = Column::all(select.get_current_result_set_col_specs().get());
+        if columns.iter().any(|column| column.ty == Type::Counter) {
+            return Err(CopyError::Counters);
+        }
         let misfit = |record: &Record, fault| CopyError::Layout(BadRow::whole(record.line, fault));
 
         let mut named = None;
