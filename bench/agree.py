@@ -32,18 +32,18 @@ class Load:
 
 USUAL = Load(256)
 # On one key, more requests help a server that queues them and hurt one whose proposals duel.
-HOT_KEY_LOADS = [Load(1, True), Load(4, True), Load(32, True), Load(256, True), Load(4), Load(32), USUAL]
+# The lightest come last, so that no backlog runs into the measurement that follows.
+HOT_KEY_LOADS = [USUAL, Load(256, True), Load(32), Load(32, True), Load(4), Load(4, True), Load(1, True)]
 
 
-def charge(
-    binary: Path, server: Server, workload: str, rows: int, load: Load, seconds: float, settle: bool
-) -> Measurement:
+def charge(binary: Path, server: Server, workload: str, rows: int, load: Load, seconds: float) -> Measurement:
     """Only requests that succeed count, and they bear the cost of the others."""
     before = server.cpu_seconds()
     flags = ["--direct"] if load.direct else []
     options = {"keyspace": KEYSPACE, "rows": rows, "in_flight": load.in_flight, "seconds": seconds}
     run = finish(begin(binary, server, workload, *flags, **options), allow_errors=True)
-    if settle:
+    # One row leaves nothing to flush, and asking would weigh on a server that did few requests.
+    if workload != "contend":
         server.settle(KEYSPACE)
     done = run.ops - run.errors
     cost = (server.cpu_seconds() - before) / max(done, 1) * 1e6
@@ -55,13 +55,7 @@ def charge(
 
 def cheapest_load(binary: Path, server: Server, rows: int, seconds: float) -> Load:
     """Each server meets the hot key at the load that suits it best."""
-
-    def cost(load: Load) -> float:
-        return charge(binary, server, "contend", rows, load, seconds, settle=False).cpu_us_per_op
-
-    best = min(HOT_KEY_LOADS, key=cost)
-    server.settle(KEYSPACE)
-    return best
+    return min(HOT_KEY_LOADS, key=lambda load: charge(binary, server, "contend", rows, load, seconds).cpu_us_per_op)
 
 
 def run_all(binary: Path, server: Server, rows: int, seconds: float, warm_up_seconds: float) -> Iterator[Measurement]:
@@ -71,4 +65,4 @@ def run_all(binary: Path, server: Server, rows: int, seconds: float, warm_up_sec
             # The hot key runs the same code as other conditional writes, which get through more of it.
             warm_up(binary, server, "claim" if workload == "contend" else workload, rows, warm_up_seconds * NODES)
         load = cheapest_load(binary, server, rows, min(seconds, TRIAL_SECONDS)) if workload == "contend" else USUAL
-        yield charge(binary, server, workload, rows, load, seconds, settle=True)
+        yield charge(binary, server, workload, rows, load, seconds)

@@ -69,7 +69,7 @@ def measure_one(binary: Path, server: Server, rows: int) -> dict[str, float]:
         server.settle(KEYSPACE)
         server.fill_page_cache()
 
-    print(f"  the last node should now lack {differing:,} rows", file=sys.stderr)
+    print(f"  the last node should now lack {differing:,} rows, so expect as many wrong answers", file=sys.stderr)
     before, cpu = missing(), server.cpu_seconds()
     # A read that is slow may be answered by another replica.
     if before < 0.9 * differing:

@@ -68,8 +68,7 @@ struct Held {
 #[derive(Deserialize)]
 struct Queue {
     id: String,
-    /// A node that has left has none.
-    address: Option<String>,
+    address: String,
     count: u64,
     bytes: u64,
 }
@@ -98,12 +97,7 @@ impl Hints {
         let mut lines = vec![format!("{node} {verb} {}.", counted(total, "hint"))];
         if total > 0 {
             let rows = hints.into_iter().map(|Queue { id, address, count, bytes }| {
-                vec![
-                    address.unwrap_or_else(|| "?".into()),
-                    count.to_string(),
-                    ByteSize(bytes).to_string(),
-                    id,
-                ]
+                vec![address, count.to_string(), ByteSize(bytes).to_string(), id]
             });
             lines.push(table(&["For", "Hints", "Size", "Host ID"], &["Hints", "Size"], rows));
         }
