@@ -6,6 +6,8 @@
 //! Values are unique, and a write expects only a value that some client has seen. So a write of
 //! unknown fate took effect if its value was seen, and otherwise nothing depends on it.
 
+use std::collections::BTreeMap;
+
 use porcupine_rs::{Model, Operation, check_operations};
 
 use super::{Checked, Violation};
@@ -18,7 +20,8 @@ struct Register;
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
-    Saw(Value),
+    /// With how many sightings of that value come before it. See [`line_up`].
+    Saw(Value, usize),
     Swapped(Value, Value),
     /// A delete of unknown fate. Absence is not unique, so the search has to try it both ways.
     MayDelete(Value),
@@ -28,25 +31,60 @@ enum Step {
     Impossible,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct State {
+    value: Value,
+    sightings: BTreeMap<Value, usize>,
+    has_ended: bool,
+}
+
 impl Model for Register {
-    /// `None` after the end.
-    type State = Option<Value>;
+    type State = State;
     type Op = Step;
     type Metadata = ();
 
-    fn init() -> Self::State {
-        Some(None)
+    fn init() -> State {
+        State::default()
     }
 
-    fn step(state: &Self::State, step: &Step) -> (bool, Self::State) {
-        match (*step, *state) {
-            (Step::Saw(seen), Some(value)) => (seen == value, Some(value)),
-            (Step::Swapped(from, to), Some(value)) => (from == value, Some(to)),
-            (Step::MayDelete(from), Some(value)) => (from == value, Some(None)),
-            (Step::End, _) | (Step::MayDelete(_), None) => (true, None),
-            _ => (false, None),
-        }
+    fn step(state: &State, step: &Step) -> (bool, State) {
+        let (mut next, holds) = (state.clone(), |value| state.value == value && !state.has_ended);
+        let is_legal = match *step {
+            Step::Saw(seen, before) => {
+                holds(seen) && next.sightings.insert(seen, before + 1).unwrap_or(0) == before
+            }
+            Step::Swapped(from, to) => {
+                next.value = to;
+                holds(from)
+            }
+            Step::MayDelete(from) => {
+                next.value = None;
+                holds(from) || state.has_ended
+            }
+            Step::End => {
+                next.has_ended = true;
+                true
+            }
+            Step::Impossible => false,
+        };
+        (is_legal, next)
     }
+}
+
+/// The search would try every subset of the sightings that overlap. But one that spans another of the
+/// same value can take place with it, and the rest lose nothing by taking place in the order of their ends.
+fn line_up(operations: &mut Vec<Operation<Register>>) {
+    operations.sort_by_key(|operation| operation.return_time);
+    let mut latest: BTreeMap<Value, (i64, usize)> = BTreeMap::new();
+    operations.retain_mut(|operation| {
+        let Step::Saw(seen, before) = &mut operation.op else { return true };
+        let (began, count) = latest.entry(*seen).or_insert((i64::MIN, 0));
+        let is_needed = operation.call_time > *began;
+        if is_needed {
+            (*before, *began, *count) = (*count, operation.call_time, *count + 1);
+        }
+        is_needed
+    });
 }
 
 /// What the register held just after a request, if its answer tells.
@@ -87,7 +125,7 @@ fn is_linearizable(entries: &[Entry]) -> bool {
         let (step, ended) = match (entry.op, register_value(entry)) {
             (Op::Swap { from, to }, _) if entry.is_done() => (Step::Swapped(from, to), ended),
             (Op::Swap { from, .. }, Some(seen)) if seen == from => (Step::Impossible, ended),
-            (Op::Read | Op::Swap { .. }, Some(seen)) => (Step::Saw(seen), ended),
+            (Op::Read | Op::Swap { .. }, Some(seen)) => (Step::Saw(seen, 0), ended),
             (Op::Swap { from, to: None }, _) if entry.may_have_applied() => (Step::MayDelete(from), NEVER),
             (Op::Swap { from, to }, _) if entry.may_have_applied() && was_seen(to) => {
                 (Step::Swapped(from, to), if entry.fate() == Some(Fate::NoAnswer) { NEVER } else { ended })
@@ -97,13 +135,16 @@ fn is_linearizable(entries: &[Entry]) -> bool {
         Some(timed(step, entry.began.0 as i64, ended))
     };
     let end = timed(Step::End, NEVER - 2, NEVER - 1);
-    check_operations(&entries.iter().filter_map(operation).chain([end]).collect::<Vec<_>>())
+    let mut operations = entries.iter().filter_map(operation).chain([end]).collect();
+    line_up(&mut operations);
+    check_operations(&operations)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::checkers::scripts::*;
+    use crate::history::Moment;
 
     fn swap(from: Value, to: Value) -> Entry {
         Entry { op: Op::Swap { from, to }, ..read(&[]) }
@@ -132,6 +173,16 @@ mod tests {
         assert!(allows(&[unsure(create.clone()), one.clone()]));
         assert!(allows(&[unanswered, read(&[]), one.clone()]));
         assert!(!allows(&[unsure(create), read(&[]), one]));
+    }
+
+    #[test]
+    fn many_overlapping_reads_are_judged_quickly_and_rightly() {
+        let during = |began, ended, entry| Entry { began: Moment(began), ended: Moment(ended), ..entry };
+        let mut entries: Vec<_> = (0..60).map(|start| during(start, 200 + start, read(&[]))).collect();
+        entries.push(during(100, 101, swap(None, Some(1))));
+        assert!(linearizable(&entries).is_ok());
+        entries.push(during(102, 300, read(&[])));
+        assert!(linearizable(&entries).is_err());
     }
 
     #[test]

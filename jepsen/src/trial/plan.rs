@@ -38,6 +38,9 @@ impl Change {
 /// What plans are drawn from.
 #[derive(Clone, Debug)]
 pub struct Menu<F> {
+    /// The nodes and the factor to begin with. A factor is cut down to the number of nodes.
+    pub sizes: Vec<u8>,
+    pub factors: Vec<usize>,
     pub workloads: Vec<&'static Workload>,
     /// How many of them run together, at most.
     pub most_workloads: usize,
@@ -53,6 +56,8 @@ pub struct Menu<F> {
 impl<F: Fault> Default for Menu<F> {
     fn default() -> Self {
         Self {
+            sizes: vec![3, 3, 4, 4, 5],
+            factors: vec![1, 2, 3, 3, 3, 3, 3, 3, 3, 5],
             workloads: workloads::ALL.to_vec(),
             most_workloads: 3,
             faults: F::MENU.to_vec(),
@@ -89,8 +94,8 @@ pub struct Episode<F> {
 
 impl<F: Fault> Menu<F> {
     pub fn draw(&self, dice: &mut Rng) -> Plan<F> {
-        let nodes = pick(&[3, 3, 4, 4, 5], dice);
-        let factor = pick(&[1, 2, 3, 3, 3, 3, 3, 3, 3, usize::from(nodes)], dice);
+        let nodes = pick(&self.sizes, dice);
+        let factor = pick(&self.factors, dice).min(nodes.into());
         let mut workloads = self.workloads.clone();
         dice.shuffle(&mut workloads);
         if self.most_workloads < workloads.len() {
