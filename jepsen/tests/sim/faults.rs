@@ -133,26 +133,38 @@ fn random_changes_under_random_faults_keep_every_promise() {
 
 /// scylladb#23901.
 #[test]
-fn a_join_does_without_a_damaged_source_and_later_changes_go_on() {
+fn a_join_does_without_a_damaged_source_which_then_heals_and_takes_part_in_later_changes() {
     under_seeds(2, async |world| {
         let mut load = loaded(world, 3, &factor(3)).await;
         world.api(2).flush("").await.unwrap();
         world.damage(2, 0.1);
         world.start(4, &[1]);
         world.ready(4).await.unwrap();
-        let task = settle(world).await;
-        assert!(task["error"].as_str().unwrap().contains("127.0.0.2 has not freed its space"), "{task}");
-
-        // It cannot erase what it would gain, so it must not gain it, but it serves the rest.
-        ask(world, 1, "decommission", &[4], json!({})).await.unwrap();
-        seconds(5).await;
-        world.crash(2);
-        world.start(2, &[]);
-        let task = settle(world).await;
-        assert!(task["error"].as_str().unwrap().contains("127.0.0.2 cannot erase"), "{task}");
-        world.crash(2);
-        ask(world, 1, "remove", &[2], json!({})).await.unwrap();
         assert_eq!(settle(world).await["state"], "done");
+        seconds(40).await;
+        assert_eq!(problems(world, 2).await, "");
+        ask(world, 1, "decommission", &[4], json!({})).await.unwrap();
+        assert_eq!(settle(world).await["state"], "done");
+        world.ended(4).await.unwrap();
+        world.crash(1);
+        audit(world, &mut load).await;
+    });
+}
+
+#[test]
+fn a_node_with_a_full_disk_gains_no_range() {
+    under_seeds(2, async |world| {
+        let mut load = loaded(world, 3, &factor(3)).await;
+        world.start(4, &[1]);
+        world.until(|| world.node(2)?.step().filter(|&step| step == "switch")).await;
+        world.api(2).flush("").await.unwrap();
+        world.set_free(2, Some(0));
+        seconds(5).await;
+        ask(world, 1, "decommission", &[4], json!({})).await.unwrap();
+        seconds(45).await;
+        assert_eq!(members(world, 1).await.len(), 4);
+        world.set_free(2, None);
+        assert_eq!(settle(world).await["state"], "failed");
         audit(world, &mut load).await;
     });
 }

@@ -89,3 +89,44 @@ pub async fn audit(world: &World, load: &mut Load) {
         load.audit(node, "QUORUM").await;
     }
 }
+
+pub const TABLE: &str = "CREATE TABLE k.t (p int PRIMARY KEY, v int) WITH gc_grace_seconds = 0";
+
+/// A cluster with the keyspace `k`, of three replicas.
+pub async fn cluster(world: &World, nodes: u8, tables: &[&str]) {
+    world.form(nodes).await;
+    settle(world).await;
+    run(world, 1, &format!("CREATE KEYSPACE k {}", factor(nodes.min(3).into()))).await;
+    for table in tables {
+        run(world, 1, table).await;
+    }
+}
+
+pub fn int(value: &Json) -> i64 {
+    value.as_i64().unwrap_or_else(|| value.as_str().unwrap().parse().unwrap())
+}
+
+pub fn isolate(world: &World, node: u8) {
+    world.partition(&[node], &world.running().into_iter().filter(|&other| other != node).collect::<Vec<_>>());
+}
+
+/// Does all that an operator could to have tombstones purged.
+pub async fn purge_all(world: &World) {
+    seconds(1).await;
+    for node in world.running() {
+        world.api(node).flush("").await.unwrap();
+    }
+    let _ = world.api(world.running()[0]).repair("").await;
+    for node in world.running() {
+        world.api(node).compact("").await.unwrap();
+    }
+}
+
+/// What `gyre status` says is wrong with a node.
+pub async fn problems(world: &World, node: u8) -> String {
+    let status = world.api(node).cluster().await.unwrap();
+    let is_it = |member: &&Json| member["address"] == format!("127.0.0.{node}");
+    let problems =
+        status["nodes"].as_array().unwrap().iter().find(is_it).unwrap()["problems"].as_array().unwrap();
+    problems.iter().map(|problem| problem.as_str().unwrap()).collect()
+}

@@ -15,6 +15,7 @@ mod settle;
 
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 pub(crate) use acceptor::{Motion, Vote};
 use bincode::{Decode, Encode};
@@ -23,10 +24,16 @@ use gyre_query::{Conditional, Increment, Table, Verdict};
 use gyre_ring::{Consistency, NodeIndex, Shortfall};
 use gyre_storage::{Key, Page, Read, TableId};
 
+use tokio::time::{Instant, sleep_until};
+
+use crate::clock::MOST_SKEW;
 use crate::coordinator::{ATTEMPTS, Nodes, Quorum, Target};
 use crate::core::{Core, Routes};
 use crate::error::{RequestError, Unfinished, WriteKind};
 use crate::link::{Caller, DEADLINE, Event, Reply, Request};
+
+/// An operation that is sent to another replica is not begun there after so long.
+const FORWARDED: Duration = Duration::from_secs(4);
 
 /// What all of a node's cores share.
 #[derive(Default)]
@@ -169,7 +176,7 @@ impl Core {
             let own = own.filter(|_| is_counted || !self.node.agreement.rivalries.has(token));
             let Some(replica) = own.or(able.first().copied()) else { break };
             let outcome = match routes.view.me == Some(replica) {
-                true => self.enqueue(errand.clone()).await,
+                true => self.enqueue(errand.clone(), DEADLINE).await,
                 false => self.forward(&routes, replica, &errand, level).await,
             };
             failure = match outcome {
@@ -197,8 +204,9 @@ impl Core {
         if !link.is_ready().await {
             return Err(Failure::Elsewhere(format!("{} does not answer", routes.view.member(to).name())));
         }
-        let call = self.calls.open(2 * DEADLINE);
-        link.call(&call, 0, &routes.view.metadata, &Request::Errand(Box::new(errand.clone())));
+        let (call, void) = (self.calls.open(2 * DEADLINE), Instant::now() + FORWARDED + 2 * MOST_SKEW);
+        let expires = self.node.wall.micros() + FORWARDED.as_micros() as i64;
+        link.call(&call, 0, &routes.view.metadata, &Request::Errand(Box::new(errand.clone()), expires));
         loop {
             return match call.next().await {
                 Event::Slow => continue,
@@ -215,15 +223,22 @@ impl Core {
             Operation::Read(..) => {
                 Err(Failure::Elsewhere(format!("{} did not answer", routes.view.member(to).name())))
             }
-            _ => Err(Failure::Unknown(Unfinished::unanswered(level))),
+            Operation::Increment(_) => Err(Failure::Unknown(Unfinished::unanswered(level))),
+            // A serial read that follows the error must settle it, so it cannot be left waiting in a queue.
+            Operation::Conditional(_) => {
+                sleep_until(void).await;
+                Err(Failure::Unknown(Unfinished::unanswered(level)))
+            }
         }
     }
 
-    pub(crate) fn run_errand(self: &Rc<Self>, errand: Errand, caller: Caller) {
+    /// `expires` is in microseconds since 1970.
+    pub(crate) fn run_errand(self: &Rc<Self>, errand: Errand, expires: i64, caller: Caller) {
         let mut lease = self.memory.nothing();
         lease.settle(3 * errand.operation.size());
         self.spawn(async move |core| {
-            let outcome = core.enqueue(errand).await;
+            let left = Duration::from_micros(expires.saturating_sub(core.node.wall.micros()).max(0) as u64);
+            let outcome = core.enqueue(errand, left.min(FORWARDED)).await;
             caller.reply(&core, Reply::Outcome(Box::new(outcome)));
             drop(lease);
         });

@@ -17,7 +17,6 @@ use super::round::Proposer;
 use super::{Errand, Failure, Levels, Operation, Outcome};
 use crate::core::Core;
 use crate::error::Unfinished;
-use crate::link::DEADLINE;
 
 pub(super) const STRIPES: usize = 32;
 /// A round takes operations up to so many, and up to so many bytes.
@@ -88,7 +87,11 @@ impl Rivalries {
 }
 
 impl Core {
-    pub(super) async fn enqueue(self: &Rc<Self>, Errand { table, operation, levels }: Errand) -> Outcome {
+    pub(super) async fn enqueue(
+        self: &Rc<Self>,
+        Errand { table, operation, levels }: Errand,
+        patience: Duration,
+    ) -> Outcome {
         if let Some(fault) = self.node.wall.fault().filter(|_| !matches!(operation, Operation::Read(..))) {
             return Err(Failure::Elsewhere(format!(
                 "the clock of {} is {fault} its peers'",
@@ -96,7 +99,7 @@ impl Core {
             )));
         }
         let (key, (answer, outcome)) = (operation.key().clone(), oneshot::channel());
-        let waiting = Waiting { operation, levels, deadline: Instant::now() + DEADLINE, answer };
+        let waiting = Waiting { operation, levels, deadline: Instant::now() + patience, answer };
         match self.node.agreement.queues.0[stripe(key.token)].lock().entry((table, key)) {
             Entry::Occupied(mut queue) => queue.get_mut().push(waiting),
             Entry::Vacant(vacancy) => {
@@ -113,7 +116,8 @@ impl Core {
         let mut proposer = Proposer::new(&self, table, key);
         while let Some(mut round) = self.node.agreement.queues.next_round(&partition) {
             let ((levels, is_counted), now) = (round[0].kind(), Instant::now());
-            for late in round.extract_if(.., |waiting| waiting.deadline < now || waiting.answer.is_closed()) {
+            for late in round.extract_if(.., |waiting| waiting.deadline <= now || waiting.answer.is_closed())
+            {
                 late.answer(Err(Failure::Unread(Unfinished::unanswered(levels.serial))));
             }
             match is_counted {

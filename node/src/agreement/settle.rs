@@ -14,6 +14,7 @@ use super::{Agreement, Errand, Levels, Operation};
 use crate::cluster::{Epoch, View, votes_of};
 use crate::core::Core;
 use crate::host::Priority;
+use crate::link::DEADLINE;
 
 impl Agreement {
     /// What the last process had closed is not known, so all is.
@@ -48,7 +49,7 @@ impl Core {
                     }
                 };
                 for errand in errands.into_iter().filter(|errand| owns(errand.operation.key())) {
-                    if self.enqueue(errand).await.is_err() {
+                    if self.enqueue(errand, DEADLINE).await.is_err() {
                         return false;
                     }
                 }

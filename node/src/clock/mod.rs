@@ -4,4 +4,4 @@ mod stamps;
 mod wall;
 
 pub(crate) use stamps::{Clock, Turn};
-pub(crate) use wall::WallClock;
+pub(crate) use wall::{MOST_SKEW, WallClock};

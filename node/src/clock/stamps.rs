@@ -65,6 +65,7 @@ mod tests {
         assert_eq!(clock.stamp(0, &[Token(8), Token(7), Token(7)], turn).0, 201);
     }
 
+    /// Jepsen's analysis of Scylla 4.2 found rows with one column from each of two writes.
     #[test]
     fn members_never_tie() {
         let stamp = |place| Clock::new().stamp(100, KEY, Turn { place, members: 3 }).0;

@@ -17,9 +17,11 @@ use crate::cluster::Member;
 use crate::core::Core;
 use crate::link::{Answer, Control, Reply};
 
-/// In microseconds: how far a clock may be from its peers', and the largest step that is followed unasked.
-const MOST_SKEW: i64 = 2_000_000;
-const MOST_STEP: i64 = 500_000;
+/// How far a clock may be from its peers'.
+pub(crate) const MOST_SKEW: Duration = Duration::from_secs(2);
+const SKEW_MICROS: i64 = MOST_SKEW.as_micros() as i64;
+/// The largest step that is followed without asking them.
+const STEP_MICROS: i64 = 500_000;
 const TICK: Duration = Duration::from_secs(1);
 /// While all is well, peers are asked once in so many ticks.
 const CALM_TICKS: u32 = 10;
@@ -79,7 +81,8 @@ impl Core {
             sleep(TICK).await;
             let now = host.now_micros();
             calm += 1;
-            if calm >= CALM_TICKS || wall.skew.load(Relaxed) != 0 || (now - wall.micros()).abs() > MOST_STEP {
+            if calm >= CALM_TICKS || wall.skew.load(Relaxed) != 0 || (now - wall.micros()).abs() > STEP_MICROS
+            {
                 self.check_clock().await;
                 calm = 0;
             } else {
@@ -111,7 +114,7 @@ impl Core {
         let mut leads: Vec<_> =
             join_all(witnesses.into_iter().map(lead_over)).await.into_iter().flatten().collect();
         let step = step();
-        if (step - step_before).abs() > MOST_STEP {
+        if (step - step_before).abs() > STEP_MICROS {
             return;
         }
         let is_unwitnessed = leads.is_empty() && peers().next().is_some();
@@ -119,13 +122,13 @@ impl Core {
         leads.sort_unstable();
         let middle = [&leads[(leads.len() - 1) / 2], &leads[leads.len() / 2]];
         let lead = 0.clamp(middle[0].0, middle[1].0);
-        let dissent = middle.into_iter().find(|(lead, _)| lead.saturating_abs() > MOST_SKEW);
+        let dissent = middle.into_iter().find(|(lead, _)| lead.saturating_abs() > SKEW_MICROS);
 
         let before = wall.problem();
-        if lead.saturating_abs() > MOST_SKEW {
+        if lead.saturating_abs() > SKEW_MICROS {
             wall.set(node.host.now_micros().saturating_sub(lead));
             wall.skew.store(lead, Relaxed);
-        } else if step.abs() > MOST_SKEW && (is_unwitnessed || dissent.is_some()) {
+        } else if step.abs() > SKEW_MICROS && (is_unwitnessed || dissent.is_some()) {
             wall.skew.store(step, Relaxed);
         } else {
             wall.set(node.host.now_micros());

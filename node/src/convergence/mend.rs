@@ -42,9 +42,13 @@ pub(crate) enum RepairAnswer {
     Done,
 }
 
+/// A leader, and one of its lanes.
+type Lane = (Option<HostId>, u8);
+
 #[derive(Default)]
 pub(crate) struct Sessions {
-    open: Mutex<BTreeMap<(Option<HostId>, u8), (u64, Repair)>>,
+    /// With their nonces.
+    open: Mutex<BTreeMap<Lane, (u64, Repair)>>,
     flushed: Mutex<BTreeMap<TableId, Instant>>,
     /// Held while a mend is written, which the fence and the floor wait for as they do for other writes.
     pub mending: tokio::sync::Mutex<()>,

@@ -90,8 +90,8 @@ async fn converse(core: &Rc<Core>, mut inbox: Inbox, outbox: &Rc<Outbox>) -> io:
                     Err(refusal) => caller.reply(core, refusal),
                 }
             }
-            Request::Errand(errand) => match level_with(core, peer, cluster, epoch).await {
-                Ok(()) => core.run_errand(*errand, caller),
+            Request::Errand(errand, expires) => match level_with(core, peer, cluster, epoch).await {
+                Ok(()) => core.run_errand(*errand, expires, caller),
                 Err(refusal) => caller.reply(core, refusal),
             },
             // These never hold up the link, or two nodes could each wait to hear from the other.

@@ -66,7 +66,6 @@ pub(crate) struct Ticket {
 }
 
 #[derive(Debug, Encode, BorrowDecode)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost each read an allocation")]
 pub(crate) enum Request<'a> {
     Write {
         table: TableId,
@@ -80,8 +79,8 @@ pub(crate) enum Request<'a> {
         allowance: u64,
     },
     Motion(Motion),
-    /// Has a replica coordinate.
-    Errand(Box<Errand>),
+    /// Has a replica coordinate, unless it is past this time.
+    Errand(Box<Errand>, i64),
     Control(Box<Control>),
     /// Gets no reply.
     Gossip(&'a [u8]),

@@ -7,6 +7,7 @@ use gyre_query::Conditional;
 use gyre_ring::Consistency;
 use gyre_storage::{Key, Mutation, Page, Read, Seconds, Slice, TableId, Timestamp};
 use smallvec::SmallVec;
+use tokio::time::Instant;
 
 use crate::agreement::acceptor::read_of;
 use crate::agreement::decree::Decree;
@@ -15,6 +16,7 @@ use crate::agreement::{Done, Failure, Operation, Outcome};
 use crate::cluster::Epoch;
 use crate::coordinator::Target;
 use crate::core::{Core, Routes};
+use crate::error::Unfinished;
 
 /// All that some operations need to have read, each read once.
 pub(in crate::agreement) struct Reads {
@@ -94,6 +96,7 @@ impl Judge<'_> {
         pages: Vec<Page>,
         decree: &mut Decree,
     ) -> Result<Vec<Outcome>, Failure> {
+        let promised = Instant::now();
         let written = decree.merged().map(|(_, carried)| carried);
         let (mut begun, mut pages, mut lease) = (pages.into_iter(), Vec::new(), self.core.memory.nothing());
         for read in reads.distinct() {
@@ -112,6 +115,10 @@ impl Judge<'_> {
                     .push(Ok(Done::Pages(reads.wanted[index].iter().map(|&at| pages[at].clone()).collect())));
                 continue;
             };
+            if waiting.deadline <= promised {
+                outcomes.push(Err(Failure::Unread(Unfinished::unanswered(self.level))));
+                continue;
+            }
             let seen = reads.seen(index, self.key, &pages, own.as_ref());
             let (write, outcome) = self.decide(conditional, &seen, reads.now, &mut decree.stamp);
             own = Mutation::merge(own.into_iter().chain(write).collect());

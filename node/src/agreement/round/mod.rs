@@ -67,7 +67,11 @@ impl<'a> Proposer<'a> {
         let (core, node) = (self.core, &self.core.node);
         // While this is held the floor stays, so no decree forgets its lineage.
         let _birth = core.routes();
-        let (deadline, mut offers, mut setbacks) = (round[0].deadline, Offers::new(), 0);
+        let (deadline, mut offers, mut setbacks) = (
+            round.iter().map(|waiting| waiting.deadline).fold(round[0].deadline, Instant::max),
+            Offers::new(),
+            0,
+        );
         let mut unfinished = Unfinished::unanswered(levels.serial);
         let failure = loop {
             let routes = core.routes();
