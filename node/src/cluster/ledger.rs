@@ -14,6 +14,7 @@ use gyre_query::Schema;
 use gyre_ring::HostId;
 use gyre_storage::{Disk, Error, Flushed, Record, Sizes, Store, TableId};
 use tokio::sync::{Mutex, oneshot};
+use tokio::time::Instant;
 
 use super::answer::Vote;
 use super::{BATCHES, ClusterId, Epoch, Metadata, View, votes_of};
@@ -28,6 +29,8 @@ use crate::node::Node;
 use crate::replica::Waiter;
 
 const FETCH: Duration = Duration::from_secs(3);
+/// A node that cannot store an epoch does not try again for each request that speaks of it.
+const AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 #[derive(Encode, Decode)]
 struct Stored {
@@ -47,6 +50,8 @@ pub(crate) struct Ledger {
     adopted: parking_lot::Mutex<Epoch>,
     adopting: Mutex<()>,
     fetching: Mutex<()>,
+    /// When an epoch last could not be stored.
+    failed: parking_lot::Mutex<Option<Instant>>,
     pub(super) proposing: Mutex<()>,
     pub(super) vote: Mutex<Vote>,
 }
@@ -54,6 +59,10 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub fn adopted(&self) -> Epoch {
         *self.adopted.lock()
+    }
+
+    pub(super) fn is_failing(&self) -> bool {
+        self.failed.lock().is_some_and(|at| at.elapsed() < AFTER_FAILURE)
     }
 }
 
@@ -120,6 +129,7 @@ pub(crate) fn recover(
         adopted: metadata.epoch.into(),
         adopting: Mutex::default(),
         fetching: Mutex::default(),
+        failed: None.into(),
         proposing: Mutex::default(),
         vote: Mutex::new(Vote::load(disk)?.unwrap_or_default()),
     };
@@ -160,7 +170,7 @@ impl Core {
         let fetch = async {
             let _one_at_a_time = ledger.fetching.lock().await;
             self.settled().await;
-            if self.position().1 < epoch && peer.id != Some(*id) {
+            if self.position().1 < epoch && peer.id != Some(*id) && !ledger.is_failing() {
                 self.fetch(peer).await;
             }
         };
@@ -198,8 +208,13 @@ impl Core {
             let old = node.view();
             let Metadata { cluster, epoch, .. } = *old.metadata;
             let follows = cluster == ClusterId::NONE || metadata.lineage().any(|known| known == cluster);
-            if follows && metadata.epoch > epoch {
-                node.take_up(&old, metadata).await.unwrap_or_else(|error| node.complain(&error));
+            if follows
+                && metadata.epoch > epoch
+                && !node.ledger.is_failing()
+                && let Err(error) = node.take_up(&old, metadata).await
+            {
+                node.complain(&error);
+                *node.ledger.failed.lock() = Some(Instant::now());
             }
         })
         .await;

@@ -19,6 +19,9 @@ const VOTE: Duration = Duration::from_secs(4);
 /// How long a change waits for all nodes that are up to know of it. The rest catch up when they are asked.
 const SPREAD: Duration = Duration::from_secs(2);
 
+/// How often a proposer that cannot store an epoch looks whether it may try again.
+const FAILING: Duration = Duration::from_millis(100);
+
 /// How one ballot ended.
 enum Round {
     Chosen(Entry),
@@ -56,6 +59,10 @@ impl Core {
                 let unsure = |offered, error| if offered { RequestError::Undecided } else { error };
                 if Instant::now() > deadline {
                     return Err(unsure(offered, RequestError::Contended));
+                }
+                if self.node.ledger.is_failing() {
+                    sleep(FAILING).await;
+                    continue;
                 }
                 ballot = ballot.next(self.node.id);
                 match self.round(metadata, ballot, &entry, &mut offered).await {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bincode::{Decode, Encode};
 use futures_util::StreamExt;
 use gyre_ring::{HostId, Token};
-use gyre_storage::{Store, TableId, TokenRange};
+use gyre_storage::{Error, Store, TableId, TokenRange};
 
 use crate::cluster::{Metadata, votes_of};
 use crate::core::Core;
@@ -16,12 +16,15 @@ use crate::link::{Answer, Control};
 use crate::node::Node;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const METADATA_BYTES: u64 = 2 << 20;
 
 #[derive(Debug, Encode, Decode)]
 pub(crate) struct Health {
     /// In seconds, for the range that has waited longest. `None` if one has never been repaired.
     pub repaired_ago: Option<u64>,
     pub problems: Vec<String>,
+    /// Its disk has no room even for the metadata.
+    pub(super) cannot_store: bool,
     lost: Vec<(TableId, TokenRange)>,
 }
 
@@ -63,7 +66,8 @@ impl Node {
                 .map(|table| store.repaired_at(table.storage, &owned))
                 .fold(repaired, Option::min);
         }
-        let disk = store.check_space(0).err().map(|error| format!("it takes no writes: {error}"));
+        let space = store.check_space(0);
+        let disk = space.as_ref().err().map(|error| format!("it takes no writes: {error}"));
         let damage = view
             .schema
             .tables()
@@ -71,6 +75,7 @@ impl Node {
         let losses = store.losses();
         Health {
             repaired_ago: repaired.map(|at| now.0.saturating_sub(at.0)),
+            cannot_store: matches!(space, Err(Error::Full { free: ..METADATA_BYTES, .. })),
             problems: self
                 .wall
                 .problem()

@@ -117,6 +117,10 @@ impl Core {
     /// Raises the floor above the birth of every write that has been made so far.
     async fn raise_floor(self: &Rc<Self>, view: &View) -> Option<()> {
         let (node, fence) = (&self.node, view.metadata.fence);
+        // It could not store a new epoch, and would stop serving reads.
+        if self.health_of_all(&view.metadata).await.values().any(|health| health.cannot_store) {
+            return None;
+        }
         let reports = self.reports(&view.metadata).await;
         let reached = view.metadata.joined().map(|member| Some(reports.get(&member.node.id)?.adopted));
         let latest = reached.collect::<Option<Vec<_>>>()?.into_iter().max()?;

@@ -49,9 +49,9 @@ impl View {
             return Placement::new(ring, &automatic_replication(ring.nodes())).shares();
         }
         let mut sums = vec![0.0; ring.nodes().len()];
-        for (spread, tables) in self.spreads() {
+        for (spread, _) in self.spreads() {
             let shares = if new { spread.new_or_only() } else { spread.old() }.placement.shares();
-            let part = tables.len() as f64 / self.tables.len() as f64;
+            let part = self.tables_of(spread).count() as f64 / self.tables.len() as f64;
             sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += part * share);
         }
         sums
