@@ -8,9 +8,10 @@ use gyre_storage::{Disk, FakeDisk, Mode, Wait};
 
 /// The layout of a group, which `storage/src/log/segment.rs` draws.
 const PAGE: usize = 4096;
-const HEADER: usize = 29;
-const NUMBER: Range<usize> = 16..24;
-const LENGTH: Range<usize> = 24..28;
+const HEADER: usize = 37;
+const FOLLOWS: Range<usize> = 16..24;
+const NUMBER: Range<usize> = 24..32;
+const LENGTH: Range<usize> = 32..36;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
@@ -61,7 +62,7 @@ fn inner_groups(segment: &[u8]) -> Vec<Range<usize>> {
         let field =
             |at: Range<usize>| header[at].iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
         let (number, length) = (field(NUMBER), field(LENGTH));
-        if length == 0 || next.is_some_and(|next| next != number) {
+        if length == 0 || next.is_some_and(|next| next != field(FOLLOWS)) {
             break;
         }
         groups.push(start..start + HEADER + length);

@@ -29,6 +29,8 @@ pub enum Fault {
     Loss,
     /// Some messages take seconds.
     Delay,
+    /// A few connections stand still for seconds, while all else is quick.
+    Stalls,
     /// Some connections break for their senders, and yet deliver what was sent when the fault ends.
     Stragglers,
     Flip(Place),
@@ -52,6 +54,7 @@ impl cluster::Fault for Fault {
         Self::Loss,
         Self::Loss,
         Self::Delay,
+        Self::Stalls,
         Self::Stragglers,
         Self::Flip(Place::Table),
         Self::Flip(Place::Manifest),
@@ -150,6 +153,7 @@ impl Cluster for World {
             }
             Fault::Loss => return Ok(weather(Weather::Loss(pick(&[0.02, 0.1, 0.25], dice)))),
             Fault::Delay => return Ok(weather(Weather::Delay(pick(&[100, 1_000, 12_000], dice)))),
+            Fault::Stalls => return Ok(weather(Weather::Stalls(dice.u8(1..5)))),
             Fault::Stragglers => return Ok(weather(Weather::Stragglers(dice.u8(2..12)))),
             Fault::Flip(place) => return Ok(self.corrupt(some[0], place, dice).await),
             Fault::FullDisk => {

@@ -24,6 +24,8 @@ pub(super) enum Weather {
     Loss(f64),
     /// One write in four takes up to so many milliseconds.
     Delay(u64),
+    /// So many writes, of those that come soon, hold up their connections for seconds.
+    Stalls(u8),
     /// So many writes, of those that come soon, break their connections and arrive after the healing.
     Stragglers(u8),
 }
@@ -32,6 +34,7 @@ pub(super) enum Weather {
 struct Climate {
     loss: f64,
     delay: u64,
+    stalls: u8,
     stragglers: u8,
 }
 
@@ -97,6 +100,10 @@ impl Network {
             Weather::Delay(millis) => {
                 climate.delay = millis;
                 format!("by up to {millis} ms")
+            }
+            Weather::Stalls(count) => {
+                climate.stalls = count;
+                format!("on {count} connections")
             }
             Weather::Stragglers(count) => {
                 climate.stragglers = count;
@@ -203,6 +210,10 @@ impl Network {
             let State { dice, climate, .. } = &mut *self.state.lock();
             match dice.u8(..48) {
                 0 => dice.u64(..80),
+                36.. if climate.stalls > 0 => {
+                    climate.stalls -= 1;
+                    dice.u64(500..7_000)
+                }
                 1..=12 if climate.delay > 0 => dice.u64(..climate.delay),
                 _ => dice.u64(1..4),
             }

@@ -63,23 +63,27 @@ fn taking_late_writes_brings_rows_back() {
     );
 }
 
-fn changing(menu: Menu<Fault>) -> Menu<Fault> {
-    Menu { changes: vec![Some(Change::Factor), Some(Change::Weight), Some(Change::Join)], ..menu }
+/// With one copy, nothing brings back a write that reached only the former owner.
+fn moving(faults: &[Fault], outage: u64) -> Menu<Fault> {
+    let changes = vec![Some(Change::Weight)];
+    Menu { sizes: vec![3], factors: vec![1], changes, episodes: 4, ..menu(&SET, faults, &[outage]) }
 }
 
 #[test]
 fn without_the_fence_a_change_loses_writes() {
-    is_caught(DropFence, "fresh reads", changing(menu(&SET, &[Delay, Pause], &[2_000, 6_000])));
+    is_caught(DropFence, "fresh reads", moving(&[Stalls], 7_000));
 }
 
 #[test]
 fn writing_to_one_ring_loses_writes() {
-    is_caught(WriteToOneRing, "fresh reads", changing(menu(&SET, &[Delay], &[400])));
+    is_caught(WriteToOneRing, "fresh reads", moving(&[], 400));
 }
 
 #[test]
 fn forgetting_promises_is_not_linearizable() {
-    is_caught(ForgetPromises, "linearizable", menu(&REGISTER, &[Bounce, CrashAll], &[50]));
+    let menu = menu(&REGISTER, &[Bounce, Stalls], &[50]);
+    let menu = Menu { sizes: vec![3], factors: vec![3], episodes: 6, rests: vec![0], ..menu };
+    is_caught(ForgetPromises, "linearizable", menu);
 }
 
 /// CASSANDRA-12126.

@@ -1,6 +1,6 @@
 //! Random schedules, as `gyre-jepsen sim` runs them. `gyre-jepsen sim --seed N` replays one.
 
-use gyre_jepsen::sim::simulate;
+use gyre_jepsen::sim::{Fault, Place, simulate};
 use gyre_jepsen::trial::Menu;
 
 use crate::harness::seeds;
@@ -31,4 +31,15 @@ fn a_seed_replays_exactly() {
         })
         .collect();
     assert!(traces.windows(2).all(|pair| pair[0] != pair[1]));
+}
+
+/// A change to a file's name or layout must not quietly turn these faults into none.
+#[test]
+fn a_flip_finds_its_place_and_is_healed() {
+    for place in [Place::Table, Place::Manifest, Place::Log] {
+        let faults = vec![Fault::Flip(place)];
+        let menu = Menu { factors: vec![3], faults, changes: vec![None], episodes: 1, ..Menu::default() };
+        let (trial, _) = simulate(0, &menu);
+        assert!(trial.verdict.is_ok() && trial.history.events[0].detail.starts_with("of byte"), "{trial}");
+    }
 }
