@@ -1,22 +1,27 @@
 //! The `gyre-jepsen` command.
 
+mod sweep;
+
 use std::fmt::Debug;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::{Args, Parser};
 use gyre_jepsen::cluster::{Failure, Fault as _};
 use gyre_jepsen::real::{self, Side};
 use gyre_jepsen::sim::{self, Fault};
-use gyre_jepsen::trial::{Change, Menu, Trial};
+use gyre_jepsen::trial::{Change, Menu};
 use gyre_jepsen::workloads::{self, Workload};
+#[cfg(debug_assertions)]
 use gyre_node::planted;
+use rustix::process::{Resource, Rlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::Writer;
+
+const MOST_CPU_SECONDS: u64 = 120;
 
 /// Puts Gyre through faults, and checks its promises
 #[derive(Parser)]
@@ -50,7 +55,7 @@ struct Sim {
     #[arg(long, value_name = "A..B", value_parser = range, required_unless_present = "seed")]
     seeds: Option<Range<u64>>,
     /// Replay one seed, with the nodes' logs (GYRE_LOG=debug has more) and the whole schedule
-    #[arg(long, value_name = "N", conflicts_with = "seeds")]
+    #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// How many seeds to run at once [default: one for each core]
     #[arg(long, value_name = "N")]
@@ -64,7 +69,8 @@ struct Sim {
     #[arg(long, value_name = "C,…", value_delimiter = ',', value_parser = |name: &str| named(&Change::ALL, name))]
     change: Vec<Change>,
     /// Plant a bug in the nodes, to find the seeds that catch it (only in debug builds)
-    #[arg(long, value_name = "F", value_parser = plantable)]
+    #[cfg(debug_assertions)]
+    #[arg(long, value_name = "F", value_parser = |name: &str| named(&planted::Fault::ALL, name))]
     plant: Option<planted::Fault>,
     /// With --seed, also write the history and a page to this directory
     #[arg(long, value_name = "DIR", requires = "seed")]
@@ -104,13 +110,6 @@ fn named<T: Copy + Debug>(choices: &[T], name: &str) -> Result<T, String> {
     })
 }
 
-fn plantable(name: &str) -> Result<planted::Fault, String> {
-    match cfg!(debug_assertions) {
-        true => named(&planted::Fault::ALL, name),
-        false => Err("this build has no planted faults; use a debug build".into()),
-    }
-}
-
 fn main() -> ExitCode {
     let passed = match Command::parse() {
         Command::Sim(options) => options.run(),
@@ -126,10 +125,6 @@ fn main() -> ExitCode {
     }
 }
 
-fn filter(usual: &str) -> EnvFilter {
-    EnvFilter::try_from_env("GYRE_LOG").unwrap_or_else(|_| EnvFilter::new(usual))
-}
-
 impl Sim {
     fn menu(&self) -> Menu<Fault> {
         let (usual, changes) = (Menu::default(), Vec::from_iter(self.change.iter().copied().map(Some)));
@@ -141,50 +136,34 @@ impl Sim {
         }
     }
 
-    fn simulate(&self, seed: u64) -> Trial {
-        #[cfg(debug_assertions)]
-        planted::plant(self.plant);
-        sim::simulate(seed, &self.menu()).0
-    }
-
     fn run(self) -> Result<bool, Failure> {
         match self.seed {
             Some(seed) => self.replay(seed),
-            None => Ok(self.sweep(self.seeds.clone().unwrap_or_default())),
+            None => {
+                let jobs = self.jobs.or_else(|| std::thread::available_parallelism().ok());
+                Ok(sweep::run(self.seeds.unwrap_or_default(), jobs.map_or(1, usize::from)))
+            }
         }
     }
 
     fn replay(&self, seed: u64) -> Result<bool, Failure> {
         let stamp: fn(&mut Writer) -> std::fmt::Result =
             |out| write!(out, "{:8.3}", sim::elapsed().as_secs_f64());
-        let logs = tracing_subscriber::fmt().with_env_filter(filter("info")).with_timer(stamp);
+        let logs = tracing_subscriber::fmt()
+            .with_env_filter(EnvFilter::try_from_env("GYRE_LOG").unwrap_or_else(|_| "info".into()))
+            .with_timer(stamp);
         logs.with_ansi(false).with_target(false).with_writer(std::io::stderr).init();
-        let trial = self.simulate(seed);
+        // A node that spins lets no simulated time pass, so only this ends it. A lower limit may be in force.
+        let _ = setrlimit(
+            Resource::Cpu,
+            Rlimit { current: Some(MOST_CPU_SECONDS), maximum: Some(MOST_CPU_SECONDS) },
+        );
+        #[cfg(debug_assertions)]
+        planted::plant(self.plant);
+        let (trial, _) = sim::simulate(seed, &self.menu());
         println!("{trial}");
         self.out.iter().try_for_each(|out| gyre_jepsen::report::write(&trial, out))?;
         Ok(trial.verdict.is_ok())
-    }
-
-    fn sweep(&self, seeds: Range<u64>) -> bool {
-        let jobs = self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
-        let (began, count, requests) = (Instant::now(), seeds.end - seeds.start, AtomicUsize::new(0));
-        let failed = sim::sweep(seeds.clone(), jobs, |seed| {
-            let trial = self.simulate(seed);
-            requests.fetch_add(trial.history.entries().count(), Relaxed);
-            if trial.verdict.is_err() {
-                println!("{trial}\n");
-            }
-            if (seed - seeds.start) % 500 == 499 {
-                eprintln!("at seed {seed} after {:.0?}", began.elapsed());
-            }
-            trial.verdict.is_ok()
-        });
-        println!("{count} seeds with {} requests took {:.1?}", requests.into_inner(), began.elapsed());
-        if !failed.is_empty() {
-            println!("failed seeds: {failed:?}");
-        }
-        println!("{} passed, {} failed", count - failed.len() as u64, failed.len());
-        failed.is_empty()
     }
 }
 

@@ -97,7 +97,7 @@ impl Processes {
     }
 
     fn start(&self, number: u8, node: &mut Node) -> Result<(), Failure> {
-        let log = File::options().create(true).append(true).open(self.log(number));
+        let log = File::options().append(true).open(self.log(number));
         let mut serve = node.host.command(&self.0.binary);
         serve.args(["serve", "--insecure", "--threads", "2", "--memory", "256MiB"]).args(&node.options);
         serve
@@ -166,6 +166,7 @@ impl Cluster for Processes {
         let mut options = vec![format!("--listen={}", address(number)), format!("--join={}", join.join(","))];
         options.extend(replace.map(|dead| format!("--replace={}", address(dead))));
         let dir = TempDir::with_prefix("gyre-jepsen-").map_err(cannot("make a directory"))?;
+        File::create(self.log(number)).map_err(cannot("begin a log"))?;
         let mut node = Node { process: None, host: self.0.router.attach(number)?, dir, options };
         self.start(number, &mut node)?;
         self.0.nodes.borrow_mut().insert(number, node);

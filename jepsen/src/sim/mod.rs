@@ -29,7 +29,7 @@ use gyre_storage::{Disk, FakeDisk};
 pub use load::Load;
 use machine::{Machine, Process};
 use network::Network;
-pub use seeds::{simulate, sweep};
+pub use seeds::simulate;
 use serde_json::{Value as Json, json};
 use tokio::runtime::Builder;
 use tokio::task::{LocalSet, spawn_local};

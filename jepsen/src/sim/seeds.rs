@@ -1,9 +1,6 @@
-//! Trials in the simulator, one for each seed.
+//! The trial that a seed stands for.
 
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use parking_lot::Mutex;
 
 use super::{Fault, World};
 use crate::cluster::Failure;
@@ -17,24 +14,8 @@ pub fn simulate(seed: u64, menu: &Menu<Fault>) -> (Trial, u128) {
     match catch_unwind(AssertUnwindSafe(run)) {
         Ok(trace) => (trial, trace),
         Err(panic) => {
-            let message = panic.downcast_ref::<String>().cloned().unwrap_or_else(|| "see above".into());
+            let message = panic.downcast_ref::<String>().cloned().unwrap_or_else(|| "see the log".into());
             (Trial { verdict: Err(Failure::Panic(message)), ..trial }, 0)
         }
     }
-}
-
-/// Does `job` for each seed on so many threads, and returns the seeds for which it said that it failed.
-pub fn sweep(seeds: Range<u64>, threads: usize, job: impl Fn(u64) -> bool + Sync) -> Vec<u64> {
-    let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
-    let next = || seeds.lock().next();
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                std::iter::from_fn(next).filter(|&seed| !job(seed)).for_each(|seed| failed.lock().push(seed))
-            });
-        }
-    });
-    let mut failed = failed.into_inner();
-    failed.sort_unstable();
-    failed
 }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use gyre_jepsen::sim::{Load, World, address};
+use gyre_jepsen::sim::{Fault, Load, World, address, simulate};
+use gyre_jepsen::trial::Menu;
 use gyre_node::ApiError;
 use serde_json::{Value as Json, json};
 
@@ -19,6 +20,12 @@ pub fn under_seeds(quick: u64, scenario: impl AsyncFn(&World)) {
         println!("seed {seed}");
         World::run(seed, &scenario);
     }
+}
+
+/// Runs the trial that a seed draws from a menu.
+pub fn passes(seed: u64, menu: &Menu<Fault>) {
+    let (trial, _) = simulate(seed, menu);
+    assert!(trial.verdict.is_ok(), "{trial}");
 }
 
 pub async fn seconds(count: u64) {

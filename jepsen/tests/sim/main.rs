@@ -12,5 +12,6 @@ mod identity;
 #[cfg(debug_assertions)]
 mod planted;
 mod quorums;
+mod regressions;
 mod schema;
 mod trials;

@@ -10,6 +10,8 @@ use gyre_jepsen::trial::{Change, Menu};
 use gyre_jepsen::workloads::*;
 use gyre_node::planted::{self, Fault::*, plant};
 
+use crate::harness::passes;
+
 const SEEDS: u64 = 60;
 
 fn menu(workload: &'static Workload, faults: &[Fault], outages: &[u64]) -> Menu<Fault> {
@@ -30,8 +32,7 @@ fn is_caught(bug: planted::Fault, checker: &str, menu: Menu<Fault>) {
     let seed = (0..SEEDS).find(catches).unwrap_or_else(|| panic!("\"{checker}\" does not catch {bug:?}"));
     println!("\"{checker}\" catches {bug:?} under seed {seed}");
     plant(None);
-    let (trial, _) = simulate(seed, &menu);
-    assert!(trial.verdict.is_ok(), "{trial}");
+    passes(seed, &menu);
 }
 
 #[test]

@@ -3,16 +3,11 @@
 use gyre_jepsen::sim::{Fault, Place, simulate};
 use gyre_jepsen::trial::Menu;
 
-use crate::harness::seeds;
-
-fn passes(seed: u64) {
-    let (trial, _) = simulate(seed, &Menu::default());
-    assert!(trial.verdict.is_ok(), "{trial}");
-}
+use crate::harness::{passes, seeds};
 
 #[test]
 fn random_schedules_keep_every_promise() {
-    seeds(24).for_each(passes);
+    seeds(24).for_each(|seed| passes(seed, &Menu::default()));
 }
 
 #[test]
