@@ -129,6 +129,7 @@ def test_each_page_can_be_asked_of_another_node(session, page_size):
 
 
 def test_a_prepared_star_follows_a_new_column(session):
+    """CASSANDRA-10786, scylladb#20860."""
     session.execute("CREATE TABLE t (id int PRIMARY KEY, z int)")
     select = session.prepare("SELECT * FROM t WHERE id = ?")
     session.execute("INSERT INTO t (id, z) VALUES (1, 2)")

@@ -181,6 +181,7 @@ impl Mailbox {
         core.spawn(async |core| core.commit_writes().await);
         if self.index == 0 {
             core.spawn(async |core| core.node.flush_when_due().await);
+            core.spawn(async |core| core.node.seal_when_due().await);
             core.spawn(async |core| core.node.compact_when_due().await);
             core.spawn(async |core| core.node.end(cluster::take_part(&core).await));
         }

@@ -106,6 +106,9 @@ impl Server {
         stopping.send_replace(true);
         threads.into_iter().for_each(|thread| drop(thread.join()));
         drop(helpers);
+        if node.store.unsealed().is_some() {
+            node.store.seal_log().unwrap_or_else(|error| node.complain(&error));
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::log::{self, Log};
 use crate::manifest::{Entry, Manifest};
 use crate::space::Space;
 use crate::view::View;
-use crate::{Batch, Flushed, Loss, Record, Sizes, Store};
+use crate::{Flushed, Loss, Record, Sizes, Store};
 
 impl Store {
     /// Opens or creates a store, and replays its log. `entropy` is any random number. If the error is
@@ -58,6 +58,7 @@ impl Store {
             closing: AtomicBool::new(false),
             flushing: Mutex::new(()),
             compacting: Mutex::new(()),
+            first_generation: manifest.generation,
             manifest: Mutex::new(manifest),
             changing_views: Mutex::new(()),
             memtable_bytes: AtomicIsize::new(0),
@@ -92,7 +93,7 @@ impl Store {
         if is_damaged {
             // Once the loss is recorded, leave the damage behind, or each start would find it again.
             self.save()?;
-            self.apply(self.sync(Batch::default())?);
+            self.seal_log()?;
             tables.iter().for_each(|&table| _ = self.freeze(table));
             while self.flush_next()? == Flushed::Memtable {}
             self.save()?;

@@ -3,7 +3,7 @@
 //! Enough is kept free to flush the memtables and to record that a table was dropped, so a full
 //! disk loses nothing, and there is a way out.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::Store;
 use crate::error::{Doing, Error, Result};
@@ -17,6 +17,7 @@ const LEAST_BATCH: usize = 16 << 10;
 pub(crate) struct Space {
     /// How much may be written before the disk is asked again.
     credit: AtomicUsize,
+    is_full: AtomicBool,
 }
 
 impl Space {
@@ -30,7 +31,13 @@ impl Store {
     pub fn check_space(&self, bytes: usize) -> Result<()> {
         let needed = (self.memtable_bytes() + RESERVE + 2 * bytes) as u64;
         let free = self.disk.free().doing("measure", "the data directory")?;
+        self.space.is_full.store(free < needed, Relaxed);
         if free < needed { Err(Error::Full { free, needed }) } else { Ok(()) }
+    }
+
+    /// What the last check found.
+    pub fn was_full(&self) -> bool {
+        self.space.is_full.load(Relaxed)
     }
 
     pub(crate) fn claim_space(&self, bytes: usize) -> Result<()> {

@@ -39,6 +39,8 @@ pub struct Store {
     pub(crate) changing_views: Mutex<()>,
     pub(crate) memtable_bytes: AtomicIsize,
     pub(crate) space: Space,
+    /// The manifest's when the store was opened.
+    pub(crate) first_generation: u64,
 }
 
 /// A batch that is durable and not yet readable. Only this can be applied.
@@ -125,6 +127,16 @@ impl Store {
             self.space.doubt();
         }
         result.inspect_err(|_| self.log.applied(group)).map(|()| Synced { group, batch })
+    }
+
+    /// Damage to the last group of the log would pass for a torn write. This puts an empty group after it. Blocks.
+    pub fn seal_log(&self) -> Result<()> {
+        self.sync(Batch::default()).map(|synced| drop(self.apply(synced)))
+    }
+
+    /// The log's last group, unless that is a seal.
+    pub fn unsealed(&self) -> Option<u64> {
+        self.log.unsealed()
     }
 
     /// Makes a batch readable, and gives back its buffer. What it has for a dropped table is skipped.

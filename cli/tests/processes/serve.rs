@@ -88,6 +88,7 @@ fn http_takes_parameters_and_explains_errors() {
 }
 
 #[cfg(target_os = "linux")]
+/// CASSANDRA-19534: far more was let in than could be served.
 #[test]
 fn large_values_at_once_reach_every_replica_within_the_memory_bound() {
     let nodes = Node::three();

@@ -8,11 +8,12 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use bincode::{Decode, Encode};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use gyre_ring::Consistency;
 use gyre_storage::{Disk, Error, Key, Mutation, Page, Read, Record, TableId};
 
 use super::queue::Waiting;
-use super::round::Reads;
+use super::round::{READS_AT_ONCE, Reads};
 use super::{Done, Failure, Operation};
 use crate::coordinator::{ATTEMPTS, Origin, Quorum, Target};
 use crate::core::{Core, Routes};
@@ -118,7 +119,7 @@ impl Core {
         Err(Failure::Elsewhere("the ring keeps changing".into()))
     }
 
-    /// The new state of this node's shards, unless its own replica refuses to be read.
+    /// The new state of this node's shards, unless the plan is stale.
     async fn add(
         self: &Rc<Self>,
         routes: &Routes,
@@ -129,23 +130,32 @@ impl Core {
     ) -> Result<Result<Mutation, Reply>, Failure> {
         let node = &self.node;
         let reads = Reads::of(round, table, key, node.wall.seconds());
-        let mut pages = Vec::with_capacity(1);
-        for read in reads.distinct() {
-            let (mut rest, mut parts) = (Some(read.clone()), Vec::with_capacity(1));
-            while let Some(mut read) = rest.take() {
-                let page = match self.page(routes.view.metadata.epoch, &read).await {
-                    Ok(own) => self.with_deletions(own, &read, level).await?,
-                    Err(Reply::Failed(cause)) => return Ok(Err(Reply::Declined(cause))),
-                    Err(refusal) => return Ok(Err(refusal)),
+        let whole = async |read: &Read| {
+            let (mut rest, mut parts) = (read.clone(), Vec::with_capacity(1));
+            loop {
+                let own = match self.page(routes.view.metadata.epoch, &rest).await {
+                    Ok(own) => own,
+                    Err(refusal) => return Err(refusal.into_cause().map(Failure::Elsewhere)),
                 };
-                if let Some(resume) = page.resume.clone() {
-                    read.resume(resume);
-                    rest = Some(read);
+                let page = self.with_deletions(own, &rest, level).await?;
+                match page.resume.clone() {
+                    None if parts.is_empty() => return Ok(page),
+                    None => return Ok(Page::join(key.as_ref(), &[parts, vec![page]].concat())),
+                    Some(resume) => rest.resume(resume),
                 }
                 parts.push(page);
             }
-            pages.push(if parts.len() == 1 { parts.remove(0) } else { Page::join(key.as_ref(), &parts) });
-        }
+        };
+        let pages = match reads.distinct() {
+            [only] => whole(only).await.map(|page| vec![page]),
+            several => {
+                stream::iter(several).map(|read| whole(read)).buffered(READS_AT_ONCE).try_collect().await
+            }
+        };
+        let pages = match pages {
+            Ok(pages) => pages,
+            Err(failure) => return failure.map_or(Ok(Err(Reply::Stale)), Err),
+        };
         // Only now, since a range is erased after the spell has changed.
         let shard = node.spell.0.load(SeqCst);
         let (stamp, mut added) = (node.clock.stamp(node.wall.micros(), &[key.token], routes.view.turn), None);

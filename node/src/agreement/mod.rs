@@ -14,6 +14,7 @@ mod round;
 mod settle;
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ use gyre_storage::{Key, Page, Read, TableId};
 use tokio::time::{Instant, sleep_until};
 
 use crate::clock::MOST_SKEW;
+use crate::cluster::Epoch;
 use crate::coordinator::{ATTEMPTS, Nodes, Quorum, Target};
 use crate::core::{Core, Routes};
 use crate::error::{RequestError, Unfinished, WriteKind};
@@ -44,15 +46,16 @@ pub(crate) struct Agreement {
     /// No ballot of an earlier epoch is promised or accepted any more.
     closed: AtomicU64,
     /// All that this node has accepted in earlier epochs is on a quorum, or can never be chosen.
-    settled: AtomicU64,
+    /// With the time at which it may look again.
+    settled: tokio::sync::Mutex<(Epoch, Option<Instant>)>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub(crate) enum Operation {
-    Conditional(Box<Conditional>),
+    Conditional(Arc<Conditional>),
     /// Reads of one partition, all at one point of its history. With none, it only finishes earlier writes.
     Read(Key, Vec<Read>),
-    Increment(Increment),
+    Increment(Arc<Increment>),
 }
 
 /// An operation, and how many replicas it needs.

@@ -53,9 +53,10 @@ pub(super) struct Queues([Stripe; STRIPES]);
 
 impl Queues {
     /// The oldest operation, with others of its kind. If there is none, the queue ends.
-    fn next_round(&self, partition: &(TableId, Key)) -> Option<Vec<Waiting>> {
+    fn next_round(&self, partition: &(TableId, Key), left_over: Vec<Waiting>) -> Option<Vec<Waiting>> {
         let mut stripe = self.0[stripe(partition.1.token)].lock();
         let queue = stripe.get_mut(partition)?;
+        queue.splice(..0, left_over);
         let Some(kind) = queue.first().map(Waiting::kind) else {
             stripe.remove(partition);
             return None;
@@ -70,19 +71,20 @@ impl Queues {
     }
 }
 
-/// The partitions for which another node has lately outbid this one. It may forget some.
+/// The partitions for which another node has lately outbid this one, and when each was last used.
 #[derive(Default)]
-pub(super) struct Rivalries([Mutex<Option<(Token, Instant)>>; STRIPES]);
+pub(super) struct Rivalries([Mutex<BTreeMap<Token, Instant>>; STRIPES]);
 
 impl Rivalries {
     pub fn note(&self, token: Token) {
-        *self.0[stripe(token)].lock() = Some((token, Instant::now()));
+        let mut stripe = self.0[stripe(token)].lock();
+        stripe.retain(|_, at| at.elapsed() < RIVALRY);
+        stripe.insert(token, Instant::now());
     }
 
     pub fn has(&self, token: Token) -> bool {
-        let mut slot = self.0[stripe(token)].lock();
-        let rivalry = slot.as_mut().filter(|(known, at)| *known == token && at.elapsed() < RIVALRY);
-        rivalry.map(|(_, at)| *at = Instant::now()).is_some()
+        let mut stripe = self.0[stripe(token)].lock();
+        stripe.get_mut(&token).filter(|at| at.elapsed() < RIVALRY).map(|at| *at = Instant::now()).is_some()
     }
 }
 
@@ -113,8 +115,10 @@ impl Core {
 
     async fn work_off(self: Rc<Self>, partition: (TableId, Key)) {
         let (table, key) = (partition.0, &partition.1);
-        let mut proposer = Proposer::new(&self, table, key);
-        while let Some(mut round) = self.node.agreement.queues.next_round(&partition) {
+        let (mut proposer, mut left_over) = (Proposer::new(&self, table, key), Vec::new());
+        while let Some(mut round) =
+            self.node.agreement.queues.next_round(&partition, std::mem::take(&mut left_over))
+        {
             let ((levels, is_counted), now) = (round[0].kind(), Instant::now());
             for late in round.extract_if(.., |waiting| waiting.deadline <= now || waiting.answer.is_closed())
             {
@@ -123,7 +127,10 @@ impl Core {
             match is_counted {
                 _ if round.is_empty() => {}
                 true => Box::pin(self.count(table, key, levels.write, round)).await,
-                false => proposer.decide(levels, round).await,
+                false => {
+                    proposer.decide(levels, &mut round).await;
+                    left_over = round;
+                }
             }
         }
     }

@@ -5,9 +5,11 @@
 
 use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use gyre_ring::{Placement, Token};
 use gyre_storage::{Error, Key, Position, Read, Scope, Seconds, Slice, Store, TableId, Wait};
+use tokio::time::Instant;
 
 use super::decree::Votes;
 use super::{Agreement, Errand, Levels, Operation};
@@ -15,6 +17,9 @@ use crate::cluster::{Epoch, View, votes_of};
 use crate::core::Core;
 use crate::host::Priority;
 use crate::link::DEADLINE;
+
+/// After going through its votes, a node rests for a second for each so many bytes.
+const BYTES_A_SECOND: u64 = 8 << 20;
 
 impl Agreement {
     /// What the last process had closed is not known, so all is.
@@ -24,12 +29,30 @@ impl Agreement {
 }
 
 impl Core {
-    /// Tells whether all that this node has accepted before `epoch` is settled now.
-    pub(crate) async fn settle_votes(self: &Rc<Self>, view: &View, epoch: Epoch) -> bool {
-        let agreement = &self.node.agreement;
-        if agreement.settled.load(SeqCst) >= epoch.0 {
-            return true;
+    /// The epoch before which all that this node has accepted is settled. If that is not beyond `needed`,
+    /// it first tries to make it the current one.
+    pub(crate) async fn settle_votes(self: &Rc<Self>, needed: Epoch) -> Epoch {
+        let mut settled = self.node.agreement.settled.lock().await;
+        let view = self.node.view();
+        // Votes that were copied here since may be older.
+        if settled.0 < view.metadata.fence {
+            settled.0 = view.metadata.floor;
         }
+        if settled.0 <= needed
+            && settled.1.is_none_or(|rested| rested <= Instant::now())
+            && view.metadata.change.is_none()
+        {
+            let mut bytes = 0;
+            if self.go_through_votes(&view, &mut bytes).await {
+                settled.0 = view.metadata.epoch;
+            }
+            settled.1 = Some(Instant::now() + Duration::from_secs(bytes / BYTES_A_SECOND));
+        }
+        settled.0
+    }
+
+    async fn go_through_votes(self: &Rc<Self>, view: &View, bytes: &mut u64) -> bool {
+        let (agreement, epoch) = (&self.node.agreement, view.metadata.epoch);
         agreement.closed.fetch_max(epoch.0, SeqCst);
         self.node.finish_writes().await;
         for route in view.tables.values() {
@@ -39,8 +62,8 @@ impl Core {
             let mut next = Some(Position::before(Token::MIN));
             while let Some(from) = next {
                 let scan = move |store: &Store| unsettled(store, table, from, floor, epoch);
-                let errands;
-                (errands, next) = match self.node.offload(Priority::Background, scan).await {
+                let (errands, size);
+                (errands, size, next) = match self.node.offload(Priority::Background, scan).await {
                     Ok(found) => found,
                     Err(Error::NoTable(_)) => break,
                     Err(error) => {
@@ -48,6 +71,7 @@ impl Core {
                         return false;
                     }
                 };
+                *bytes += size as u64;
                 for errand in errands.into_iter().filter(|errand| owns(errand.operation.key())) {
                     if self.enqueue(errand, DEADLINE).await.is_err() {
                         return false;
@@ -55,19 +79,18 @@ impl Core {
                 }
             }
         }
-        agreement.settled.fetch_max(epoch.0, SeqCst);
         true
     }
 }
 
-/// Goes through one page of votes. Returns a round for each that needs one, and where to go on.
+/// Goes through one page of votes. Returns a round for each that needs one, its size, and where to go on.
 fn unsettled(
     store: &Store,
     table: TableId,
     from: Position,
     floor: Epoch,
     before: Epoch,
-) -> Result<(Vec<Errand>, Option<Position>), Error> {
+) -> Result<(Vec<Errand>, usize, Option<Position>), Error> {
     let scope = Scope::Range { from, last: Token::MAX };
     let read = Read {
         table: votes_of(table),
@@ -87,5 +110,5 @@ fn unsettled(
             levels: Levels { serial: decree.level, write: decree.level },
         })
     });
-    Ok((errands.collect(), page.resume))
+    Ok((errands.collect(), page.size(), page.resume))
 }

@@ -73,7 +73,7 @@ impl Core {
                 Answer::Report(self.node.report()).into()
             }
             Control::Health => Answer::Health(self.health().await).into(),
-            Control::Settle => Answer::Settled(self.settle(epoch).await).into(),
+            Control::Settle(needed) => Answer::Settled(self.settle(needed).await).into(),
             Control::Repair(step) => self.take_repair_step(peer.id, epoch, step).await,
             Control::Export(order) => self.export(peer, order).await,
             Control::Pull(stream) => self.pull(peer, stream).await,

@@ -25,6 +25,8 @@ use crate::movement::stretches;
 use crate::node::Node;
 
 const RETRY: Duration = Duration::from_secs(2);
+/// How often a rebuild checks that its sources are still whole.
+const WATCH: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(crate) struct Damage {
@@ -169,10 +171,19 @@ impl Core {
         let (sources, fence) = (self.sources(&view, table, loss).await?, view.metadata.fence);
         node.damage.obstacles.lock().remove(&table);
         tracing::warn!("rebuilding a table from its other replicas, because {}", loss.cause);
+        let hindered = async {
+            loop {
+                sleep(WATCH).await;
+                if self.sources(&view, table, loss).await? != sources {
+                    return Err("is about to be rebuilt from other replicas than it began with".to_string());
+                }
+            }
+        };
         let copied = tokio::select! {
             biased;
+            hindered = hindered => return hindered,
             () = node.until(|| (node.view().metadata.fence != fence).then_some(())) => return Err("waits for the ring to finish changing".into()),
-            copied = self.copy_anew(table, loss, fence, sources) => copied,
+            copied = self.copy_anew(table, loss, fence, &sources) => copied,
         };
         copied
             .inspect_err(|error| node.complain(error))
@@ -186,7 +197,7 @@ impl Core {
         table: TableId,
         loss: &Arc<Loss>,
         fence: Epoch,
-        sources: Sources,
+        sources: &Sources,
     ) -> Result<(), Error> {
         let (node, tables) = (&self.node, [votes_of(table), table]);
         for table in tables {
@@ -198,9 +209,9 @@ impl Core {
             .await?;
         }
         let attempt = node.host.random() as u64;
-        for (source, stretches) in sources {
+        for (&source, stretches) in sources {
             for table in tables {
-                self.fetch_stretches(fence, attempt, source, table, &stretches).await;
+                self.fetch_stretches(fence, attempt, source, table, stretches).await;
             }
         }
         node.renew_spell().await?;

@@ -17,6 +17,7 @@ use crate::link::{Answer, Reply};
 
 /// Automatic repairs make a table flush no more often than this.
 const BETWEEN_FLUSHES: Duration = Duration::from_secs(10);
+const AFTER_URGENT: Duration = Duration::from_secs(2);
 
 /// A node runs a few repairs at a time, each in a lane of its own.
 #[derive(Clone, Copy, Debug, Encode, Decode)]
@@ -28,10 +29,10 @@ pub(crate) struct SessionId {
 #[derive(Clone, Debug, Encode, Decode)]
 pub(crate) enum RepairStep {
     Begin { session: SessionId, table: TableId, ranges: Vec<TokenRange>, is_urgent: bool },
-    Digest { table: TableId, spans: Vec<Span>, chunk_bytes: u32, now: Seconds },
+    Digest { table: TableId, spans: Vec<Span>, chunk_bytes: u32, now: Seconds, is_urgent: bool },
     Gather { table: TableId, spans: Vec<Span> },
     Mend { session: SessionId, born: Epoch, mutations: Vec<Mutation> },
-    End { session: SessionId },
+    End { session: SessionId, from: Seconds },
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -49,12 +50,23 @@ type Lane = (Option<HostId>, u8);
 pub(crate) struct Sessions {
     /// With their nonces.
     open: Mutex<BTreeMap<Lane, (u64, Repair)>>,
+    /// When an operator's repair was last at work here.
+    urgent: Mutex<Option<Instant>>,
     flushed: Mutex<BTreeMap<TableId, Instant>>,
     /// Held while a mend is written, which the fence and the floor wait for as they do for other writes.
     pub mending: tokio::sync::Mutex<()>,
 }
 
 impl Sessions {
+    /// An automatic repair would only do again what an operator's does.
+    fn has_turn(&self, is_urgent: bool) -> bool {
+        let mut urgent = self.urgent.lock();
+        if is_urgent {
+            *urgent = Some(Instant::now());
+        }
+        is_urgent || urgent.is_none_or(|at| at.elapsed() > AFTER_URGENT)
+    }
+
     fn take(&self, leader: Option<HostId>, session: SessionId) -> Result<Repair, Error> {
         let mut open = self.open.lock();
         let is_open = open.get(&(leader, session.lane)).is_some_and(|(nonce, _)| *nonce == session.nonce);
@@ -74,6 +86,11 @@ impl Core {
         planned: Epoch,
         step: RepairStep,
     ) -> Reply {
+        if let RepairStep::Digest { is_urgent, .. } = step
+            && !self.node.sessions.has_turn(is_urgent)
+        {
+            return Reply::Declined("an operator's repair is under way".into());
+        }
         let core = self.clone();
         let answer = detached(async move { core.repair_step(leader, planned, step).await }).await;
         match answer {
@@ -107,7 +124,7 @@ impl Core {
                 sessions.put(leader, session, repair);
                 Ok(RepairAnswer::Begun { is_unchanged })
             }
-            RepairStep::Digest { table, spans, chunk_bytes, now } => {
+            RepairStep::Digest { table, spans, chunk_bytes, now, .. } => {
                 require(Span::are_well_formed(&spans))?;
                 let digest = move |store: &Store| store.digest(table, &spans, chunk_bytes, now);
                 node.offload(Priority::Background, digest).await.map(RepairAnswer::Digest)
@@ -128,12 +145,12 @@ impl Core {
                 sessions.put(leader, session, node.offload(Priority::Background, mend).await?);
                 Ok(RepairAnswer::Done)
             }
-            RepairStep::End { session } => {
+            RepairStep::End { session, from } => {
                 let _mending = sessions.mending.lock().await;
                 require(true)?;
                 let repair = sessions.take(leader, session)?;
                 let is_news = !repair.is_unchanged;
-                node.offload(Priority::Background, move |store| store.end_repair(&repair)).await?;
+                node.offload(Priority::Background, move |store| store.end_repair(&repair, from)).await?;
                 if is_news {
                     node.clearance.note_repair();
                     node.upkeep.files_changed();

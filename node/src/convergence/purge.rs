@@ -31,7 +31,9 @@ use crate::link::{Answer, Control};
 use crate::node::Node;
 use crate::planted::Fault;
 
+/// A node looks this often, for each so many members: each look may ask all of them.
 const ROUND: Duration = Duration::from_secs(15);
+const ROUND_MEMBERS: usize = 8;
 /// A member may have to go through all its votes.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Requests that are under way end in a moment, so members are asked a few times.
@@ -43,7 +45,14 @@ pub(crate) struct Clearance {
     /// The fence that they hold under, and the files that are cleared.
     cleared: Mutex<(Epoch, BTreeMap<TableId, Arc<Coverage>>)>,
     has_unsaved_repairs: AtomicBool,
-    clearing: tokio::sync::Mutex<()>,
+    waiting: tokio::sync::Mutex<Option<Waiting>>,
+}
+
+/// Files that are cleared once the floor has passed `latest`.
+struct Waiting {
+    fence: Epoch,
+    covered: BTreeMap<TableId, Arc<Coverage>>,
+    latest: Epoch,
 }
 
 impl Clearance {
@@ -75,7 +84,7 @@ impl Core {
     pub(crate) async fn clear_when_due(self: &Rc<Self>) -> ! {
         let node = &self.node;
         loop {
-            sleep(ROUND).await;
+            sleep(ROUND * node.view().metadata.members.len().div_ceil(ROUND_MEMBERS).max(1) as u32).await;
             let clear = async {
                 if node.clearance.has_unsaved_repairs.swap(false, Relaxed) {
                     node.offload(Priority::Background, Store::save).await?;
@@ -93,37 +102,53 @@ impl Core {
     /// Clears the files that can be, if that would let anything be dropped.
     pub(crate) async fn clear_for_purge(self: &Rc<Self>) -> Result<(), Error> {
         let node = &self.node;
-        let _alone = node.clearance.clearing.lock().await;
+        let mut waiting = node.clearance.waiting.lock().await;
         let view = node.view();
+        let (fence, is_planted) = (view.metadata.fence, Fault::PurgeWithoutRepair.is_planted());
         let is_whole = view.metadata.joined().all(|member| node.is_up(member.node.id));
-        if view.metadata.change.is_some()
-            || node.wall.fault().is_some()
-            || !(is_whole || Fault::PurgeWithoutRepair.is_planted())
-        {
+        if view.metadata.change.is_some() || node.wall.fault().is_some() || !(is_whole || is_planted) {
             return Ok(());
         }
+        // Members may take long to get ready, and would never catch up if each try asked for more.
+        if let Some(earlier) = waiting.take().filter(|earlier| earlier.fence == fence) {
+            *waiting = self.try_to_clear(earlier).await;
+        }
         let (owner, shared) = (node.clone(), view.clone());
-        let Some(covered) =
-            node.offload(Priority::Background, move |store| candidates(&owner, store, &shared)).await?
-        else {
-            return Ok(());
-        };
-        if Fault::PurgeWithoutRepair.is_planted() || self.raise_floor(&view).await.is_some() {
-            *node.clearance.cleared.lock() = (view.metadata.fence, covered);
+        if waiting.is_none()
+            && let Some(covered) =
+                node.offload(Priority::Background, move |store| candidates(&owner, store, &shared)).await?
+        {
+            if is_planted {
+                *node.clearance.cleared.lock() = (fence, covered);
+            } else if let Some(latest) = self.latest_epoch(&view).await {
+                *waiting = self.try_to_clear(Waiting { fence, covered, latest }).await;
+            }
         }
         Ok(())
     }
 
-    /// Raises the floor above the birth of every write that has been made so far.
-    async fn raise_floor(self: &Rc<Self>, view: &View) -> Option<()> {
-        let (node, fence) = (&self.node, view.metadata.fence);
-        // It could not store a new epoch, and would stop serving reads.
-        if self.health_of_all(&view.metadata).await.values().any(|health| health.cannot_store) {
-            return None;
+    /// Gives it back if the floor cannot be raised far enough yet.
+    async fn try_to_clear(self: &Rc<Self>, waiting: Waiting) -> Option<Waiting> {
+        if self.raise_floor(waiting.fence, waiting.latest).await.is_none() {
+            return Some(waiting);
         }
+        *self.node.clearance.cleared.lock() = (waiting.fence, waiting.covered);
+        None
+    }
+
+    /// No write so far was born after this.
+    async fn latest_epoch(self: &Rc<Self>, view: &View) -> Option<Epoch> {
         let reports = self.reports(&view.metadata).await;
         let reached = view.metadata.joined().map(|member| Some(reports.get(&member.node.id)?.adopted));
-        let latest = reached.collect::<Option<Vec<_>>>()?.into_iter().max()?;
+        reached.collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
+    async fn raise_floor(self: &Rc<Self>, fence: Epoch, latest: Epoch) -> Option<()> {
+        let node = &self.node;
+        // It could not store a new epoch, and would stop serving reads.
+        if self.health_of_all(&node.view().metadata).await.values().any(|health| health.cannot_store) {
+            return None;
+        }
         // An entry that changes nothing starts a new epoch.
         let raise = async |floor: Epoch| {
             let edits = |now: &Arc<View>| {
@@ -137,8 +162,10 @@ impl Core {
         for _ in 0..TRIES {
             let metadata = node.view().metadata.clone();
             if metadata.floor <= latest && metadata.fence == fence {
-                let replies: Vec<_> =
-                    self.ask_each(metadata.joined(), &metadata, &Control::Settle, PATIENCE).collect().await;
+                let replies: Vec<_> = self
+                    .ask_each(metadata.joined(), &metadata, &Control::Settle(latest), PATIENCE)
+                    .collect()
+                    .await;
                 let allowed = replies.into_iter().map(|(_, reply)| match reply?.into_answer()? {
                     Answer::Settled(epoch) => Some(epoch),
                     _ => None,
@@ -158,16 +185,13 @@ impl Core {
         None
     }
 
-    /// The highest floor, up to `wanted`, that would refuse nothing which this node has to deliver.
-    pub(crate) async fn settle(self: &Rc<Self>, wanted: Epoch) -> Epoch {
-        let (node, view) = (&self.node, self.node.view());
-        if view.metadata.change.is_some() || !self.settle_votes(&view, wanted).await {
-            return view.metadata.floor;
-        }
+    /// The highest floor that would refuse nothing which this node has to deliver. It should pass `needed`.
+    pub(crate) async fn settle(self: &Rc<Self>, needed: Epoch) -> Epoch {
+        let (node, settled) = (&self.node, self.settle_votes(needed).await);
         // In this order, since a request that ends may leave a record or a hint.
         let cores = node.cores.iter().map(|core| core.run(async |core| Ok(core.oldest_routes())));
         let requests = join_all(cores).await.into_iter().map(Result::unwrap_or_default).min();
-        [requests, node.batches.oldest(), node.hints.oldest()].into_iter().flatten().fold(wanted, Epoch::min)
+        [requests, node.batches.oldest(), node.hints.oldest()].into_iter().flatten().fold(settled, Epoch::min)
     }
 }
 
@@ -183,7 +207,7 @@ fn candidates(
     for (spread, owned) in view.owned() {
         let is_sole = spread.has_one_replica() || Fault::PurgeWithoutRepair.is_planted();
         for table in view.tables_of(spread) {
-            let coverage = match store.clearance(table.storage, &owned, is_sole) {
+            let coverage = match store.clearance(table.storage, &owned, is_sole, node.wall.seconds()) {
                 Err(Error::NoTable(_)) => continue,
                 coverage => coverage?,
             };

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use gyre_ring::HostId;
-use gyre_storage::{Mutation, Page, Span, TableId, TokenRange, compare};
+use gyre_storage::{Mutation, Page, Seconds, Span, TableId, TokenRange, compare};
 use tokio::time::sleep;
 
 use super::mend::{RepairAnswer, RepairStep, SessionId};
@@ -24,6 +24,8 @@ const MOST_SPANS: usize = 1024;
 const MEND_BYTES: usize = 1 << 20;
 /// A replica may have to flush first.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// An automatic repair takes effect on all replicas at once, so many seconds after it has ended.
+const NOTICE: u64 = 3;
 /// How many bytes a second an automatic repair goes through, with clients about and without.
 const BUSY_RATE: f64 = (8 << 20) as f64;
 const IDLE_RATE: f64 = (128 << 20) as f64;
@@ -99,7 +101,8 @@ impl Leader<'_> {
             session.make_equal().await?;
         }
         absence.map_or(Ok(()), Err)?;
-        session.ask_all(RepairStep::End { session: id }).await?;
+        let from = Seconds(if is_urgent { 0 } else { node.wall.seconds().0 + NOTICE });
+        session.ask_all(RepairStep::End { session: id, from }).await?;
         session.work.ranges += part.ranges.len() as u64;
         Ok(())
     }
@@ -125,8 +128,9 @@ impl Session<'_> {
     async fn narrow(&mut self, spans: &mut Vec<Span>, chunk_bytes: u32) -> Result<Vec<Span>, RepairError> {
         let Leader { core, part, is_urgent, .. } = self.leader;
         let (first, now) = (spans[..spans.len().min(MOST_SPANS)].to_vec(), core.node.wall.seconds());
-        let answers =
-            self.ask_all(RepairStep::Digest { table: part.table, spans: first, chunk_bytes, now }).await?;
+        let answers = self
+            .ask_all(RepairStep::Digest { table: part.table, spans: first, chunk_bytes, now, is_urgent })
+            .await?;
         let digest = |answer| if let RepairAnswer::Digest(digest) = answer { Some(digest) } else { None };
         let digests: Vec<_> = answers.into_iter().map(digest).collect::<Option<_>>().ok_or_else(malformed)?;
         let bytes = digests.iter().map(|digest| digest.bytes).max().unwrap_or(0);

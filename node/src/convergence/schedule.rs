@@ -52,7 +52,6 @@ impl Core {
             parts.sort_by_cached_key(|part| node.store.repaired_at(part.table, &part.ranges));
             let (mut work, mut is_stale) = (Work::default(), false);
             for part in &parts {
-                drop(node.repairs.asked.lock().await);
                 let leader =
                     Leader { core: self, metadata: view.metadata.clone(), part, lane: 0, is_urgent: false };
                 if let Err(error) = leader.repair(&mut work).await {

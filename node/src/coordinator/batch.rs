@@ -114,6 +114,12 @@ impl Core {
             return self.write_all(mutations, origin, level).await;
         }
         self.check_available(&mutations, level)?;
+        // Another node should coordinate it, rather than its witnesses much later.
+        if self.node.store.was_full()
+            && let Err(full) = self.node.offload(Priority::Urgent, |store| store.check_space(0)).await
+        {
+            return Err(RequestError::Declined(format!("on this node, {full}")));
+        }
         let routes = self.routes();
         let parts =
             mutations.into_iter().map(|(target, mutation)| Ok((routes.route(target)?.storage, mutation)));
@@ -163,8 +169,8 @@ impl Core {
                     Event::Lost(_) | Event::Slow => {}
                     Event::Over => break,
                 }
-                // A coordinator that has no room for the record holds the floor down only while it lives,
-                // so it is not done without.
+                // The floor may pass a batch while its record is still on its way to the others, but not
+                // while its coordinator has it.
                 if synced.len() >= required && synced.contains(&holders[0]) {
                     drop(call);
                     return Ok((routes, holders));

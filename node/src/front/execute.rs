@@ -1,11 +1,12 @@
 //! Runs a prepared statement: `query` says what to read or write, and the coordinator does it.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use futures_util::future::{Either, try_join_all};
 use gyre_query::{
-    ColumnSpec, Effect, Environment, Mutations, Plan, Prepared, Rows, SchemaEvent, Select, SelectOptions,
-    Table, Value, system,
+    ColumnSpec, Conditional, Effect, Environment, Mutations, Plan, Prepared, Rows, SchemaEvent, Select,
+    SelectOptions, Table, Value, system,
 };
 use gyre_ring::{Consistency, Token};
 use gyre_storage::{Page, Read, Scope, Timestamp};
@@ -148,7 +149,7 @@ impl Core {
             Effect::Counters { increments, deletes } => {
                 cover(&deletes, 2);
                 let add = async |(table, increment)| {
-                    self.agree(table, Operation::Increment(increment), levels).await.map(drop)
+                    self.agree(table, Operation::Increment(Arc::new(increment)), levels).await.map(drop)
                 };
                 let delete = |(table, mutation)| self.write(Target::Table(table), mutation, origin, level);
                 let parts = increments.into_iter().map(|part| Either::Left(add(part)));
@@ -160,6 +161,7 @@ impl Core {
             }
             Effect::Conditional(table, conditional) => {
                 lease.settle(lease.bytes().max(8 * conditional.size()));
+                let conditional = Arc::<Conditional>::from(conditional);
                 let operation = Operation::Conditional(conditional.clone());
                 let Done::Verdict(verdict) = self.agree(table, operation, levels).await? else {
                     return Err(RequestError::Undecided);

@@ -122,8 +122,8 @@ pub(crate) enum Control {
     Health,
     /// The wall clock, trusted or not.
     Time,
-    /// How far the floor may be raised, up to the sender's epoch.
-    Settle,
+    /// How far the floor may be raised. The sender needs it above this epoch.
+    Settle(Epoch),
     Repair(RepairStep),
     /// Starts a stream of files.
     Export(Order),

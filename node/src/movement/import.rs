@@ -184,8 +184,10 @@ impl Feed<'_> {
         let mut next = self.ask(Control::Pull(stream)).await?;
         while let Some(Answer::Chunk(chunk)) = next {
             node.progress.copy.lock().bytes += chunk.bytes.len() as u64;
-            let write =
-                node.offload(Priority::Background, move |store| import.add(store, &chunk).map(|()| import));
+            let write = node.offload(Priority::Background, move |store| {
+                store.check_space(chunk.bytes.len())?;
+                import.add(store, &chunk).map(|()| import)
+            });
             let (pulled, written) = tokio::join!(biased; self.ask(Control::Pull(stream)), write);
             (import, next, is_empty) = (written?, pulled?, false);
         }

@@ -16,6 +16,7 @@ use crate::link::Reply;
 use crate::node::Node;
 
 const SOON: Duration = Duration::from_millis(1);
+const PAUSE: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(5);
 /// Data expires without any write, so compaction also looks this often.
@@ -85,6 +86,18 @@ impl Node {
             sleep(SOON).await;
         }
         Ok(())
+    }
+
+    /// Seals the log whenever writes have paused.
+    pub(crate) async fn seal_when_due(&self) {
+        loop {
+            let before = self.store.unsealed();
+            sleep(PAUSE).await;
+            if before.is_some() && self.store.unsealed() == before {
+                // A node that cannot write says so for the next write.
+                let _ = self.offload(Priority::Urgent, Store::seal_log).await;
+            }
+        }
     }
 
     pub(crate) async fn flush_when_due(&self) {

@@ -15,6 +15,7 @@ use gyre_ring::Token;
 use crate::error::Result;
 use crate::file::TableFile;
 use crate::read::Source;
+use crate::repair::Repaired;
 use crate::store::Edit;
 use crate::transfer::complement;
 use crate::view::{Runs, View};
@@ -38,11 +39,19 @@ pub struct Purge {
 impl Store {
     /// The files that may be purged once no write that is under way by now can arrive any more.
     /// The store is a replica of `owned`, and if `is_sole`, there is no other. Blocks.
-    pub fn clearance(&self, table: TableId, owned: &[TokenRange], is_sole: bool) -> Result<Coverage> {
+    pub fn clearance(
+        &self,
+        table: TableId,
+        owned: &[TokenRange],
+        is_sole: bool,
+        now: Seconds,
+    ) -> Result<Coverage> {
         let generation = self.manifest.lock().generation;
         let repaired = self.view(table)?.repaired.clone();
         let foreign = if is_sole { vec![Token::MIN..=Token::MAX] } else { complement(owned) };
-        Ok(repaired.set(&foreign, generation))
+        // Nothing is purged here while reads on other replicas still show it.
+        let effective = |repaired: Repaired| Repaired { generation: repaired.generation_at(now), ..repaired };
+        Ok(repaired.changed(&[Token::MIN..=Token::MAX], effective).set(&foreign, generation))
     }
 
     /// Whether `cleared` would let something be purged that `purge` does not.

@@ -22,7 +22,7 @@ const MOST_INPUTS: usize = 48;
 /// Files less dense than this share of a full one are all in the lowest tier.
 const LOWEST_TIER: u64 = 128;
 /// A TTL is spanned by between this many time windows and twice as many.
-const WINDOWS: u32 = 8;
+pub(super) const WINDOWS: u32 = 8;
 
 pub(super) struct Job {
     pub inputs: Vec<Arc<TableFile>>,

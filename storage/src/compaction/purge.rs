@@ -22,6 +22,7 @@ pub(crate) struct Purger<'a> {
     inputs: Option<&'a [Arc<TableFile>]>,
     until: Option<Seconds>,
     covered: &'a Coverage,
+    now: Seconds,
     columns: &'a [ColumnId],
     void_before: Option<Timestamp>,
     wait: Wait,
@@ -41,6 +42,7 @@ impl<'a> Purger<'a> {
             inputs: Some(inputs),
             until,
             covered: cleared,
+            now: Summary::NEVER,
             columns,
             void_before,
             wait: Wait::ForDisk,
@@ -58,6 +60,7 @@ impl<'a> Purger<'a> {
             inputs: None,
             until,
             covered: &view.repaired,
+            now,
             columns: &[],
             void_before: None,
             wait,
@@ -74,7 +77,7 @@ impl<'a> Purger<'a> {
             (self.inputs.is_some() || has_dead(summary)) && memtable.holds(key)
         });
         let mut oldest = memtables.map(|(_, summary)| summary.oldest).min();
-        let covered = self.covered.at(key.token).generation;
+        let covered = self.covered.at(key.token).generation_at(self.now);
         for file in self.view.runs.within(key.token, key.token).flatten() {
             let stays =
                 self.inputs.is_some_and(|inputs| inputs.iter().all(|input| input.number != file.number));

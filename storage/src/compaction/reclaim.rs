@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::Purge;
-use super::pick::{Job, step_of_full};
+use super::pick::{Job, WINDOWS, step_of_full};
 use crate::file::TableFile;
 use crate::model::{Census, Seconds, Summary};
 use crate::view::View;
@@ -27,10 +27,10 @@ pub(super) fn due(view: &View, purge: &Purge, file_size: u64) -> Option<(Job, bo
     mortal.into_iter().find_map(|file| {
         let summary = file.summary();
         let is_purgeable = summary.first_death <= until && purge.cleared.covers(file);
-        // What expires as a whole is dropped as a whole.
-        let is_expiring =
-            summary.ttl > 0 && summary.last_death != Summary::NEVER && summary.last_death > until;
         let census = file.census();
+        // What expires at about the same time is dropped as a whole.
+        let is_expiring = summary.ttl > 0
+            && (until.0 + 1..=until.0 + u64::from(summary.ttl / WINDOWS)).contains(&summary.last_death.0);
         if is_expiring || (!is_purgeable && census.deleted + census.wipes == 0) {
             return None;
         }
@@ -46,9 +46,7 @@ pub(super) fn due(view: &View, purge: &Purge, file_size: u64) -> Option<(Job, bo
             rows / total(|census| census.rows) + census.wipes as f64 / total(|census| census.partitions)
         };
         let is_worthwhile = if is_purgeable {
-            let dead = (until.0 - summary.first_death.0 + 1) as f64
-                / (census.last_death.0.saturating_sub(summary.first_death.0) + 1) as f64;
-            let share = share(census.mortal as f64 * dead.min(1.0));
+            let share = share(census.dead_by(until));
             let is_overdue = until.0 - summary.first_death.0 > OVERDUE;
             share >= WORTHWHILE || (is_overdue && (share >= WORTHWHILE_IF_OVERDUE || census.wipes > 0))
         } else {

@@ -48,6 +48,8 @@ struct Queue {
     failed: BTreeMap<u64, String>,
     /// The number after that of the last group that was synced.
     end: u64,
+    /// Whether that group has no records.
+    is_sealed: bool,
 }
 
 struct Writer {
@@ -74,6 +76,7 @@ impl Log {
             unapplied: BTreeMap::new(),
             failed: BTreeMap::new(),
             end: start,
+            is_sealed: true,
         };
         let writer = Writer { segment: None, records: GroupBuffer::default(), failure: None };
         Self { disk, sizes, salt, queue: queue.into(), writer: writer.into(), files: files.into() }
@@ -101,7 +104,8 @@ impl Log {
             }
             next = segment::replay(&*self.disk, first, start, self.salt, |found| match found {
                 Ok((group, _)) if group < start => Ok(()),
-                Ok((group, _)) => {
+                Ok((group, records)) => {
+                    self.queue.lock().is_sealed = records.is_empty();
                     reach(group + 1);
                     apply(found)
                 }
@@ -145,6 +149,7 @@ impl Log {
             queue.group += 1;
             queue.end
         };
+        let is_seal = writer.records.is_empty();
         let result = match &writer.failure {
             Some(cause) => Err(Error::LogFailed { cause: cause.clone() }),
             None => self.write(writer, follows, group),
@@ -152,7 +157,7 @@ impl Log {
         writer.records.clear();
         let mut queue = self.queue.lock();
         match &result {
-            Ok(()) => queue.end = group + 1,
+            Ok(()) => (queue.end, queue.is_sealed) = (group + 1, is_seal),
             Err(error) => {
                 queue.failed.insert(group, error.to_string());
                 if !error.is_lack_of_space() || matches!(error, Error::Io { action: "sync", .. }) {
@@ -216,6 +221,11 @@ impl Log {
     /// Blocks.
     pub fn failure(&self) -> Option<Error> {
         self.writer.lock().failure.clone().map(|cause| Error::LogFailed { cause })
+    }
+
+    pub fn unsealed(&self) -> Option<u64> {
+        let queue = self.queue.lock();
+        (!queue.is_sealed).then(|| queue.end - 1)
     }
 
     /// No group from this one on is durable.

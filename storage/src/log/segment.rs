@@ -51,6 +51,10 @@ impl GroupBuffer {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.bytes.len() <= self.start + HEADER
+    }
+
     pub fn clear(&mut self) {
         if self.bytes.capacity() > 2 * KEPT_BUFFER {
             *self = Self::default();

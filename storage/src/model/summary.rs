@@ -1,6 +1,7 @@
 //! What some data holds at most, so that reads can skip it and compaction can judge it.
 
 use bincode::{Decode, Encode};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Deletion, Partition, Row, Seconds, Timestamp};
 
@@ -86,14 +87,16 @@ impl Summary {
     }
 }
 
+const SAMPLE: usize = 32;
+
 /// How much a file holds, by which compaction guesses what it would gain.
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub(crate) struct Census {
     pub partitions: u64,
     pub rows: u64,
-    /// The rows in which something is deleted or expires, and the last time at which that happens.
-    pub mortal: u64,
-    pub last_death: Seconds,
+    /// The rows in which something is deleted or expires, and for a sample of them, when that first happens.
+    mortal: u64,
+    deaths: [Seconds; SAMPLE],
     /// The rows that are deleted as a whole.
     pub deleted: u64,
     /// The deletions of partitions and of ranges.
@@ -101,6 +104,13 @@ pub(crate) struct Census {
 }
 
 impl Census {
+    /// About how many rows have something that has died by then.
+    pub fn dead_by(&self, time: Seconds) -> f64 {
+        let sample = &self.deaths[..SAMPLE.min(self.mortal as usize)];
+        self.mortal as f64 * sample.iter().filter(|&&death| death <= time).count() as f64
+            / sample.len().max(1) as f64
+    }
+
     /// Counts a piece of a partition, whose summary is at hand.
     #[inline]
     pub fn count(&mut self, piece: &Partition, summary: &Summary, starts_partition: bool) {
@@ -109,15 +119,17 @@ impl Census {
         if summary.first_death == Summary::NEVER {
             return;
         }
-        self.last_death = self.last_death.max(summary.first_death);
         self.wipes += u64::from(starts_partition && piece.deletion.is_some()) + piece.ranges().count() as u64;
         for row in piece.rows().chain(piece.statics.filter(|_| starts_partition)) {
             let mut own = Summary::EMPTY;
             own.row(row);
             if own.first_death != Summary::NEVER {
+                let seen = self.mortal;
+                let slot =
+                    if seen < SAMPLE as u64 { seen } else { xxh3_64(&seen.to_le_bytes()) % (seen + 1) };
+                self.deaths.get_mut(slot as usize).into_iter().for_each(|death| *death = own.first_death);
                 self.mortal += 1;
                 self.deleted += u64::from(row.deletion().is_some());
-                self.last_death = self.last_death.max(own.first_death);
             }
         }
     }

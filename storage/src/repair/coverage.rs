@@ -11,6 +11,15 @@ use crate::{Seconds, TokenRange};
 pub(crate) struct Repaired {
     pub generation: u64,
     pub at: Seconds,
+    /// Until this time, which is the same on all replicas, it is as if only `earlier` were covered.
+    pub from: Seconds,
+    pub earlier: u64,
+}
+
+impl Repaired {
+    pub fn generation_at(self, now: Seconds) -> u64 {
+        if now >= self.from { self.generation } else { self.earlier }
+    }
 }
 
 /// Each step holds from its token up to the next step. Before the first, nothing is covered.
@@ -62,7 +71,7 @@ impl Coverage {
 
     #[must_use]
     pub(crate) fn set(&self, ranges: &[TokenRange], generation: u64) -> Self {
-        self.changed(ranges, |_| Repaired { generation, at: Seconds(0) })
+        self.changed(ranges, |_| Repaired { generation, ..Repaired::default() })
     }
 }
 

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use compare::compare;
 pub use coverage::Coverage;
-use coverage::Repaired;
+pub(crate) use coverage::Repaired;
 pub use digest::Digest;
 pub use span::Span;
 
@@ -43,14 +43,16 @@ pub struct Repair {
 impl Store {
     /// It covers what is in files now. Blocks.
     pub fn begin_repair(&self, table: TableId, ranges: Vec<TokenRange>, now: Seconds) -> Result<Repair> {
-        let began = Repaired { generation: self.manifest.lock().next_generation(), at: now };
+        let began =
+            Repaired { generation: self.manifest.lock().next_generation(), at: now, ..Repaired::default() };
         let in_memory = self.holds_in_memory(table, &ranges)?;
         let view = self.view(table)?;
         ranges.iter().try_for_each(|range| view.check(*range.start(), *range.end()))?;
         let is_covered = |range: &TokenRange| {
             let covered = view.repaired.least_over(range);
             let mut files = view.runs.within(*range.start(), *range.end()).flatten();
-            covered > 0 && files.all(|file| file.generation() <= covered)
+            // What was only in memory when it was compared may not have outlasted a restart.
+            covered > self.first_generation && files.all(|file| file.generation() <= covered)
         };
         let is_unchanged = !in_memory && ranges.iter().all(is_covered);
         Ok(Repair { table, ranges, began, mended: Vec::new(), is_unchanged })
@@ -65,13 +67,17 @@ impl Store {
     ) -> Result<()> {
         let memtable = Memtable::new(0, self.sizes);
         memtable.apply(0, mutations);
+        self.check_space(memtable.bytes())?;
         let added = self.write_files([Source::Memtable(&memtable)], 0, None)?;
         repair.mended.extend(added.iter().map(|file| file.number));
         self.install(Edit::new(repair.table, Vec::new(), added))
     }
 
     /// Call it once every replica is mended. The next change of the manifest makes it durable. Blocks.
-    pub fn end_repair(&self, repair: &Repair) -> Result<()> {
+    ///
+    /// Reads leave out the tombstones that it has covered from the time `from` on. If replicas began that one
+    /// after another, a read in between would copy them from one to the other, and so uncover them.
+    pub fn end_repair(&self, repair: &Repair, from: Seconds) -> Result<()> {
         let Repair { table, ranges, began, mended, .. } = repair;
         let mut manifest = self.manifest.lock();
         let view = self.view(*table)?;
@@ -84,7 +90,9 @@ impl Store {
             let files = view.runs.files().filter(|file| mended.contains(&file.number));
             files.for_each(|file| file.set_generation(began.generation));
         }
-        let repaired = view.repaired.changed(ranges, |earlier| earlier.max(*began));
+        let repaired = view.repaired.changed(ranges, |last| {
+            last.max(Repaired { from, earlier: last.generation_at(began.at), ..*began })
+        });
         self.change_view(&mut manifest, *table, |view| view.repaired = Arc::new(repaired));
         Ok(())
     }

@@ -137,6 +137,16 @@ fn damage_within_the_log_is_not_taken_for_a_torn_tail() {
 }
 
 #[test]
+fn damage_to_the_last_write_is_noticed_once_the_log_is_sealed() {
+    let (disk, store) = filled(Sizes::default());
+    assert_eq!(store.unsealed(), Some(11));
+    store.seal_log().unwrap();
+    assert_eq!(open(&disk, Sizes::default()).unwrap().unsealed(), None);
+    flip(&disk, &names(&disk, ".log")[0], 11 * 4_096 + 40);
+    assert!(is_refused(&open(&disk, Sizes::default()).unwrap()));
+}
+
+#[test]
 fn a_record_from_a_newer_version_is_refused() {
     #[derive(bincode::Encode, bincode::Decode)]
     struct Versioned<const V: u8>;

@@ -67,7 +67,7 @@ pub fn seen(store: &Store, read: &Read) -> Seen {
 pub fn purge_until(store: &Store, now: u64) -> Purge {
     Purge {
         until: Some(Seconds(now)),
-        cleared: store.clearance(TABLE, &[], true).unwrap().into(),
+        cleared: store.clearance(TABLE, &[], true, Seconds(now)).unwrap().into(),
         ..Purge::default()
     }
 }

@@ -40,7 +40,7 @@ fn repair(stores: &[Store], chunk_bytes: u32, meanwhile: impl FnOnce()) -> usize
         }
     }
     meanwhile();
-    stores.iter().zip(&repairs).for_each(|(store, repair)| store.end_repair(repair).unwrap());
+    stores.iter().zip(&repairs).for_each(|(store, repair)| store.end_repair(repair, Seconds(NOW)).unwrap());
     sent
 }
 
@@ -50,7 +50,7 @@ fn stores<const N: usize>(mut sizes: impl FnMut() -> Sizes) -> [Store; N] {
 
 fn purge(store: &Store) {
     store.set_graces([(TABLE, 0)]);
-    let cleared = store.clearance(TABLE, &[Token::MIN..=Token::MAX], false).unwrap().into();
+    let cleared = store.clearance(TABLE, &[Token::MIN..=Token::MAX], false, Seconds(NOW)).unwrap().into();
     store.compact_fully(TABLE, &Purge { cleared, ..purge_until(store, NOW) }).unwrap();
 }
 
@@ -180,6 +180,12 @@ fn a_tombstone_that_one_replica_has_purged_is_not_sent_to_it_again() {
     assert_eq!(repair(&stores, 256, || ()), 0);
     assert_eq!(fetch(&stores[0], &everything(NOW)).unwrap(), fetch(&stores[1], &everything(NOW)).unwrap());
 
+    let before_it_took_effect = everything(NOW - 1);
+    assert!(
+        fetch(&stores[1], &before_it_took_effect).unwrap().size()
+            > fetch(&stores[1], &everything(NOW)).unwrap().size()
+    );
+
     // A late copy is sent once more, and then never again.
     write(&stores[1], &change(2, What::DeleteRow(vec![2])));
     flush(&stores[1]).unwrap();
@@ -196,10 +202,11 @@ fn what_was_repaired_is_known_after_a_restart_and_forgotten_with_its_range() {
     flush(&stores[0]).unwrap();
     assert!(!is_unchanged(&stores[0]));
     repair(&stores, 256, || ());
+    assert!(is_unchanged(&stores[0]));
     stores[0].save().unwrap();
 
     let store = open(&disk.cut_power(), Sizes::default()).unwrap();
-    assert_eq!((store.repaired_at(TABLE, &whole), is_unchanged(&store)), (Some(Seconds(NOW)), true));
+    assert_eq!((store.repaired_at(TABLE, &whole), is_unchanged(&store)), (Some(Seconds(NOW)), false));
     store.erase(TABLE, &[Token(5)..=Token(9)], || Some(1000)).unwrap();
     assert_eq!((store.repaired_at(TABLE, &whole), is_unchanged(&store)), (None, false));
 }

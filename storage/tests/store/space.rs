@@ -86,6 +86,18 @@ fn deleted_data_frees_its_space_unasked_and_a_few_tombstones_rewrite_nothing() {
     }
 }
 
+#[test]
+fn a_few_rows_that_live_long_do_not_keep_the_space_of_the_many_that_have_expired() {
+    for long in [None, Some(1_000_000)] {
+        let store = store();
+        write(&store, &rows(&key(0), 0..2_000, 1, 0, Some(10)));
+        write(&store, &rows(&key(0), 2_000..2_001, 1, 0, Some(2_000_000)));
+        flushed(&store, &rows(&key(2), 0..1, 1, 0, long));
+        while store.compact_next(TABLE, &purge_until(&store, 99)).unwrap() {}
+        assert!(usage(&store).bytes < 1_000 && seen(&store, &everything(99)).len() == 2);
+    }
+}
+
 /// scylladb#14067
 #[test]
 fn a_full_disk_refuses_writes_until_there_is_room_and_loses_none() {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use futures_util::{StreamExt, stream};
 use gyre_query::Conditional;
 use gyre_ring::Consistency;
 use gyre_storage::{Key, Mutation, Page, Read, Seconds, Slice, TableId, Timestamp};
@@ -17,8 +18,17 @@ use crate::cluster::Epoch;
 use crate::coordinator::Target;
 use crate::core::{Core, Routes};
 use crate::error::Unfinished;
+use crate::memory::Lease;
 
-/// All that some operations need to have read, each read once.
+/// A round ends early once its operations have seen so much.
+const RESULT_BYTES: usize = 2 << 20;
+pub(in crate::agreement) const READS_AT_ONCE: usize = 32;
+/// Only so many reads are searched for one that can be shared.
+const LOOK_BACK: usize = 32;
+/// The row limit of the reads that a write depends on, and of no others.
+const FOR_WRITING: u32 = u32::MAX;
+
+/// All that some operations need to have read.
 pub(in crate::agreement) struct Reads {
     distinct: Vec<Read>,
     /// For each operation, where its reads are in `distinct`.
@@ -33,14 +43,21 @@ impl Reads {
             // Those of one operation differ from each other.
             let earlier = distinct.len();
             let mut place = |read: Read| {
-                distinct[..earlier].iter().rposition(|known| *known == read).unwrap_or_else(|| {
-                    distinct.push(read);
-                    distinct.len() - 1
-                })
+                (earlier.saturating_sub(LOOK_BACK)..earlier).rfind(|&at| distinct[at] == read).unwrap_or_else(
+                    || {
+                        distinct.push(read);
+                        distinct.len() - 1
+                    },
+                )
             };
             let slices = match &waiting.operation {
                 Operation::Read(_, reads) => {
-                    return reads.iter().map(|read| place(Read { table, ..read.clone() })).collect();
+                    return reads
+                        .iter()
+                        .map(|read| {
+                            place(Read { table, rows: read.rows.min(FOR_WRITING - 1), ..read.clone() })
+                        })
+                        .collect();
                 }
                 Operation::Conditional(conditional) => conditional.slices(),
                 Operation::Increment(increment) => increment.slices(),
@@ -88,44 +105,80 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// Adds the writes of the operations to `decree`. `pages` answer the first reads, at least in part.
+    /// Judges the first operations, as many as have room for their results, and adds their writes to
+    /// `decree`. `begun` answer the first reads, at least in part.
     pub async fn judge(
         &self,
         round: &[Waiting],
         reads: &Reads,
-        pages: Vec<Page>,
+        begun: Vec<Page>,
         decree: &mut Decree,
+        lease: &mut Lease,
     ) -> Result<Vec<Outcome>, Failure> {
-        let promised = Instant::now();
-        let written = decree.merged().map(|(_, carried)| carried);
-        let (mut begun, mut pages, mut lease) = (pages.into_iter(), Vec::new(), self.core.memory.nothing());
-        for read in reads.distinct() {
-            pages.push(match begun.next() {
-                Some(page) if page.resume.is_none() && written.is_none() => page,
-                page => Box::pin(self.complete(read, page, written.as_ref(), lease.bytes())).await?,
-            });
-            lease.settle(lease.bytes() + pages[pages.len() - 1].size());
+        let (promised, carried) = (Instant::now(), decree.merged().map(|(_, carried)| carried));
+        let (mut pages, mut unread) = (begun, None);
+        let whole = pages.iter().take_while(|page| page.resume.is_none() && carried.is_none()).count();
+        if whole < reads.distinct.len() {
+            let mut begun = pages.split_off(whole).into_iter();
+            let complete = |read| self.complete(read, begun.next(), carried.as_ref());
+            let completions: Vec<_> = reads.distinct[whole..].iter().map(complete).collect();
+            unread = Some(stream::iter(completions).buffered(READS_AT_ONCE));
         }
 
         // Reads come before all the writes of their round, which are just as concurrent.
-        let (mut own, mut outcomes) = (None::<Mutation>, Vec::with_capacity(round.len()));
+        let (mut seen_writes, mut own, mut outcomes) =
+            (carried.clone(), Vec::new(), Vec::with_capacity(round.len()));
+        let held = lease.bytes();
         for (index, waiting) in round.iter().enumerate() {
-            let Operation::Conditional(conditional) = &waiting.operation else {
-                outcomes
-                    .push(Ok(Done::Pages(reads.wanted[index].iter().map(|&at| pages[at].clone()).collect())));
-                continue;
-            };
-            if waiting.deadline <= promised {
-                outcomes.push(Err(Failure::Unread(Unfinished::unanswered(self.level))));
-                continue;
+            let (wanted, before) = (&reads.wanted[index], lease.bytes());
+            if before - held > RESULT_BYTES {
+                break;
             }
-            let seen = reads.seen(index, self.key, &pages, own.as_ref());
-            let (write, outcome) = self.decide(conditional, &seen, reads.now, &mut decree.stamp);
-            own = Mutation::merge(own.into_iter().chain(write).collect());
-            outcomes.push(outcome);
+            while let Some(unread) = unread.as_mut().filter(|_| wanted.iter().any(|&at| at >= pages.len())) {
+                let page = match unread.next().await.expect("there is one for each read") {
+                    // An operation must not fail for the size of another.
+                    Err(Failure::Invalid(_)) if index > 0 => break,
+                    page => page?,
+                };
+                self.hold(lease, before, page.size()).await?;
+                pages.push(page);
+            }
+            if wanted.iter().any(|&at| at >= pages.len()) {
+                break;
+            }
+            lease
+                .reserve(lease.bytes() + 2 * wanted.iter().map(|&at| pages[at].size()).sum::<usize>())
+                .await
+                .map_err(Failure::of_read)?;
+            outcomes.push(match &waiting.operation {
+                Operation::Conditional(_) if waiting.deadline <= promised => {
+                    Err(Failure::Unread(Unfinished::unanswered(self.level)))
+                }
+                Operation::Conditional(conditional) => {
+                    let seen = reads.seen(index, self.key, &pages, seen_writes.as_ref());
+                    let (write, outcome) = self.decide(conditional, &seen, reads.now, &mut decree.stamp);
+                    if index + 1 < round.len() {
+                        seen_writes = Mutation::merge(seen_writes.into_iter().chain(write.clone()).collect());
+                    }
+                    own.extend(write);
+                    outcome
+                }
+                _ => Ok(Done::Pages(wanted.iter().map(|&at| pages[at].clone()).collect())),
+            });
         }
-        decree.writes.extend(own.map(|own| (self.born, own)));
+        decree.writes.extend(Mutation::merge(own).map(|own| (self.born, own)));
         Ok(outcomes)
+    }
+
+    /// Grows a lease by `more`, unless that takes it further than any result may go from `start`.
+    async fn hold(&self, lease: &mut Lease, start: usize, more: usize) -> Result<(), Failure> {
+        let limit = self.core.node.budget.result_limit();
+        if lease.bytes() + more - start > limit {
+            return Err(Failure::Invalid(format!(
+                "what must be read at once takes more than the {limit} bytes that --memory allows"
+            )));
+        }
+        lease.reserve(lease.bytes() + more).await.map_err(Failure::of_read)
     }
 
     /// A write is stamped above all that it has read, so no clock can put it before that (scylladb#7116).
@@ -153,18 +206,18 @@ impl Judge<'_> {
         (write, Ok(Done::Verdict(verdict)))
     }
 
-    /// Reads on, with `carried` on top, until there are as many rows as were asked for. Any quorum will
-    /// do: if the partition changes meanwhile, the proposal is not accepted.
+    /// Reads on until there are as many rows as were asked for. Any quorum will do: if the partition changes
+    /// meanwhile, the proposal is not accepted.
     async fn complete(
         &self,
         read: &Read,
         mut next: Option<Page>,
         carried: Option<&Mutation>,
-        held: usize,
     ) -> Result<Page, Failure> {
-        let (mut rest, mut pages, mut rows, mut bytes) = (read.clone(), Vec::new(), 0, held);
+        let (mut rest, mut pages, mut rows, mut lease) =
+            (read.clone(), Vec::new(), 0, self.core.memory.nothing());
         loop {
-            let page = match next.take() {
+            let mut page = match next.take() {
                 Some(page) => page,
                 None => self
                     .core
@@ -172,26 +225,23 @@ impl Judge<'_> {
                     .await
                     .map_err(Failure::of_read)?,
             };
-            let page = carried.map_or(page.clone(), |carried| page.with(&rest, carried.as_ref()));
+            // Conditions get it on top of all their reads at once.
+            if let Some(carried) = carried.filter(|_| read.rows != FOR_WRITING) {
+                page = page.with(&rest, carried.as_ref());
+            }
+            self.hold(&mut lease, 0, page.size()).await?;
             rows += page
                 .partitions()
                 .flat_map(|(_, partition)| partition.rows())
                 .filter(|row| row.is_live(read.now))
                 .count();
-            bytes += page.size();
-            let (resume, limit) = (page.resume.clone(), self.core.node.budget.result_limit());
+            let resume = page.resume.clone();
             pages.push(page);
-            if bytes > limit {
-                let message = format!(
-                    "what must be read at once takes more than the {limit} bytes that --memory allows"
-                );
-                return Err(Failure::Invalid(message));
-            }
             match resume.filter(|_| rows < read.rows as usize) {
                 Some(resume) => rest.resume(resume),
                 None => return Ok(Page::join(self.key.as_ref(), &pages)),
             }
-            rest.rows = read.rows - rows as u32;
+            rest.rows = if read.rows == FOR_WRITING { FOR_WRITING } else { read.rows - rows as u32 };
         }
     }
 }

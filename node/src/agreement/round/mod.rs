@@ -20,7 +20,7 @@ use std::time::Duration;
 use gyre_ring::paxos::{Ballot, Proposal};
 use gyre_ring::{NodeIndex, Shortfall};
 use gyre_storage::{Key, TableId, Timestamp};
-pub(super) use judge::Reads;
+pub(super) use judge::{READS_AT_ONCE, Reads};
 use phases::{Phases, Promises};
 use tokio::time::{Instant, sleep};
 
@@ -63,21 +63,19 @@ impl<'a> Proposer<'a> {
         Self { core, table, key, ballot: Ballot::ZERO, settled: Ballot::ZERO }
     }
 
-    pub async fn decide(&mut self, levels: Levels, mut round: Vec<Waiting>) {
+    /// Leaves in `round` the operations that there was no room for.
+    pub async fn decide(&mut self, levels: Levels, round: &mut Vec<Waiting>) {
         let (core, node) = (self.core, &self.core.node);
         // While this is held the floor stays, so no decree forgets its lineage.
         let _birth = core.routes();
-        let (deadline, mut offers, mut setbacks) = (
-            round.iter().map(|waiting| waiting.deadline).fold(round[0].deadline, Instant::max),
-            Offers::new(),
-            0,
-        );
+        let deadline = round.iter().map(|waiting| waiting.deadline).fold(round[0].deadline, Instant::max);
+        let (mut offers, mut setbacks) = (Offers::new(), 0);
         let mut unfinished = Unfinished::unanswered(levels.serial);
         let failure = loop {
             let routes = core.routes();
             let fresh = decree::ballot(routes.view.metadata.epoch, node.wall.micros() as u64, node.id);
             self.ballot = fresh.max(self.ballot.next(node.id));
-            match self.attempt(&routes, levels, &mut round, &mut offers).await {
+            match self.attempt(&routes, levels, round, &mut offers).await {
                 Ok(()) => return,
                 Err(Setback::Final(failure)) => break failure,
                 Err(Setback::Stale(replica)) => Box::pin(core.heed(&routes, replica)).await,
@@ -106,8 +104,9 @@ impl<'a> Proposer<'a> {
             }
         };
         // Once a replica may have accepted a write, nothing says any more that it will not apply (scylladb#7258).
-        let writes = |index: usize| offers.iter().any(|(_, outcomes)| has_written(&outcomes[index]));
-        for (index, waiting) in round.into_iter().enumerate() {
+        let writes =
+            |index: usize| offers.iter().any(|(_, outcomes)| outcomes.get(index).is_some_and(has_written));
+        for (index, waiting) in round.drain(..).enumerate() {
             let is_unknown = writes(index)
                 && !matches!(failure, Failure::Gone)
                 && !Fault::ClaimNothingWritten.is_planted();
@@ -119,7 +118,7 @@ impl<'a> Proposer<'a> {
         }
     }
 
-    /// If it succeeds, it has answered the operations.
+    /// If it succeeds, it has answered the first operations, and taken them out.
     async fn attempt(
         &mut self,
         routes: &Rc<Routes>,
@@ -133,7 +132,7 @@ impl<'a> Proposer<'a> {
         }
         let mut phases = Phases::new(core, routes, self.table, self.key, levels)?;
         let reads = Reads::of(round, self.table, self.key, core.node.wall.seconds());
-        let Promises { highest, is_applied, pages, _lease } =
+        let Promises { highest, is_applied, pages, mut lease } =
             phases.prepare(self.ballot, reads.distinct()).await?;
 
         let mut decree = match highest {
@@ -159,11 +158,18 @@ impl<'a> Proposer<'a> {
                     level: levels.serial,
                     born: epoch_of(self.ballot),
                 };
-                judge.judge(round, &reads, pages, &mut decree).await.map_err(Setback::Final)?.into()
+                judge
+                    .judge(round, &reads, pages, &mut decree, &mut lease)
+                    .await
+                    .map_err(Setback::Final)?
+                    .into()
             }
         };
         if Fault::SkipAcceptOfReads.is_planted() && offers.is_empty() && !outcomes.iter().any(has_written) {
-            round.drain(..).zip(&*outcomes).for_each(|(waiting, outcome)| waiting.answer(outcome.clone()));
+            round
+                .drain(..outcomes.len())
+                .zip(&*outcomes)
+                .for_each(|(waiting, outcome)| waiting.answer(outcome.clone()));
             return Ok(());
         }
         decree.lineage.retain(|earlier| earlier.proposer != core.node.id && epoch_of(*earlier) >= floor);
@@ -174,7 +180,7 @@ impl<'a> Proposer<'a> {
         let proposal = Proposal { ballot: self.ballot, value: decree };
         let chosen = phases.accept(&proposal).await?;
         let answer = |shortfall: Option<&Unfinished>| {
-            for (waiting, outcome) in round.drain(..).zip(&*outcomes) {
+            for (waiting, outcome) in round.drain(..outcomes.len()).zip(&*outcomes) {
                 let waits =
                     has_written(outcome) || matches!(outcome, Ok(Done::Pages(pages)) if pages.is_empty());
                 let unfinished = shortfall.filter(|_| waits).cloned();

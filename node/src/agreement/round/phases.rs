@@ -38,7 +38,7 @@ pub(super) struct Promises {
     pub is_applied: bool,
     /// Merged, for as many of the reads as all have answered.
     pub pages: Vec<Page>,
-    pub _lease: Lease,
+    pub lease: Lease,
 }
 
 /// The state of the voters at the moment when a decree is chosen.
@@ -85,10 +85,11 @@ impl<'a> Phases<'a> {
         }
     }
 
-    /// The next vote in favour.
+    /// The next vote in favour. If there are `others` to ask, it is not waited for long.
     async fn next_vote(
         &self,
         call: &Call<'_>,
+        others: &[NodeIndex],
         failure: &mut Option<String>,
     ) -> Result<(NodeIndex, Box<Vote>), Setback> {
         let mut is_slow = false;
@@ -101,8 +102,8 @@ impl<'a> Phases<'a> {
                 Event::Reply(tag, Reply::Stale) => return Err(Setback::Stale(self.routes.node_with(tag))),
                 Event::Reply(_, Reply::Failed(cause) | Reply::Declined(cause)) => *failure = Some(cause),
                 Event::Reply(..) | Event::Lost(_) => is_slow = false,
-                Event::Slow => is_slow = true,
-                Event::Over => {
+                Event::Slow if others.is_empty() => is_slow = true,
+                Event::Slow | Event::Over => {
                     let count = self.quorum.shortfall().unwrap_or(Shortfall { required: 1, received: 0 });
                     return Err(Setback::Short { count, failure: failure.take(), is_slow });
                 }
@@ -115,10 +116,28 @@ impl<'a> Phases<'a> {
             Box::pin(self.core.make_room(self.routes, &self.voters)).await;
         }
         let call = self.core.calls.open(DEADLINE);
-        self.voters.iter().for_each(|&voter| self.send(&call, voter, Step::Prepare(ballot, reads.to_vec())));
+        let ask = |phases: &Self, voter| phases.send(&call, voter, Step::Prepare(ballot, reads.to_vec()));
+        // At first only a quorum is asked: this node, and the nearest of those after it.
+        let (view, mut others) = (&self.routes.view, self.voters.clone());
+        others.sort_by_key(|&voter| (!view.is_near(voter), Some(voter) < view.me, voter));
+        others.retain(|&mut voter| {
+            let is_wanted = self.quorum.wants(voter);
+            if is_wanted {
+                self.quorum.record(voter);
+                ask(self, voter);
+            }
+            !is_wanted
+        });
+        self.quorum.clear();
         let (mut votes, mut failure) = (Vec::with_capacity(2), None);
         while self.quorum.shortfall().is_some() {
-            let (voter, vote) = self.next_vote(&call, &mut failure).await?;
+            let (voter, vote) = match self.next_vote(&call, &others, &mut failure).await {
+                Err(Setback::Short { .. }) if !others.is_empty() => {
+                    others.drain(..).for_each(|voter| ask(self, voter));
+                    continue;
+                }
+                vote => vote?,
+            };
             if let Vote { reply: paxos::Reply::Promised { accepted, .. }, is_applied, pages } = *vote
                 && pages.iter().all(Page::is_well_formed)
             {
@@ -143,7 +162,7 @@ impl<'a> Phases<'a> {
         let is_applied =
             votes.iter().all(|(accepted, is_applied, _)| *is_applied && ballot_of(accepted) == highest);
         let highest = votes.into_iter().map(|(accepted, ..)| accepted).max_by_key(ballot_of).flatten();
-        Ok(Promises { highest, is_applied, pages, _lease: lease })
+        Ok(Promises { highest, is_applied, pages, lease })
     }
 
     pub async fn accept(&mut self, proposal: &Proposal<Decree>) -> Result<Chosen<'a>, Setback> {
@@ -172,14 +191,14 @@ impl<'a> Phases<'a> {
                 chosen.decisive.extend(is_decisive.then_some(voter));
                 self.send(&chosen.call, voter, Step::Accept { proposal: proposal.clone(), is_decisive });
             }
-            match self.next_vote(&chosen.call, &mut failure).await {
+            match self.next_vote(&chosen.call, &others, &mut failure).await {
                 Ok((voter, vote)) => {
                     self.quorum.record(voter);
                     chosen.accepted.push(voter);
                     chosen.applied.extend(vote.is_applied.then_some(voter));
                 }
-                // This node's own replica has failed, and the others may do without it.
-                Err(Setback::Short { is_slow: false, .. }) if !others.is_empty() => {}
+                // This node's own replica is slow or has failed, and the others may do without it.
+                Err(Setback::Short { .. }) if !others.is_empty() => {}
                 Err(setback) => return Err(setback),
             }
             if self.quorum.shortfall().is_none() {
