@@ -159,13 +159,12 @@ impl Core {
             self.propose(edits).await.ok()
         };
         raise(Epoch(0)).await?;
+        let settle = Control::Settle(latest);
         for _ in 0..TRIES {
             let metadata = node.view().metadata.clone();
             if metadata.floor <= latest && metadata.fence == fence {
-                let replies: Vec<_> = self
-                    .ask_each(metadata.joined(), &metadata, &Control::Settle(latest), PATIENCE)
-                    .collect()
-                    .await;
+                let replies: Vec<_> =
+                    self.ask_each(metadata.joined(), &metadata, &settle, PATIENCE).collect().await;
                 let allowed = replies.into_iter().map(|(_, reply)| match reply?.into_answer()? {
                     Answer::Settled(epoch) => Some(epoch),
                     _ => None,

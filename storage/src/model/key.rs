@@ -181,7 +181,9 @@ pub struct Bounds<'a> {
 }
 
 impl<'a> Bounds<'a> {
-    pub const START: &'static [u8] = &[];
+    /// Empty, but unlike `&[]` at an address that is mapped. Comparing with that one takes glibc's
+    /// AVX-512 `memcmp` many times as long, since its masked load faults.
+    pub const START: &'static [u8] = Self::END.split_at(0).0;
     pub const END: &'static [u8] = &[0xFF];
     pub const ALL: Bounds<'static> = Bounds { start: Self::START, end: Self::END };
 
