@@ -45,11 +45,12 @@ pub use convert::{from_json, from_text, to_json, to_text};
 pub use error::{Error, Result};
 pub use expression::{ColumnSpec, Environment, Value};
 pub use plan::{
-    Conditional, Effect, Increment, Mutations, Plan, Prepared, Query, Rows, Select, SelectOptions, Verdict,
-    Write, batch, prepare,
+    Conditional, Describe, Effect, Increment, ListEdits, Mutations, Plan, Prepared, Query, Rows, Select,
+    SelectOptions, Verdict, Write, batch, prepare,
 };
 pub use schema::{
-    Column, ColumnKind, EventKind, Keyspace, Schema, SchemaChange, SchemaEvent, SchemaStatement, Table,
+    Column, ColumnKind, EventKind, EventTarget, Keyspace, Schema, SchemaChange, SchemaEvent, SchemaStatement,
+    Table,
 };
 pub use syntax::ast::BatchKind;
 pub use syntax::{Script, ScriptStatement, split_script};

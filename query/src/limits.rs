@@ -2,6 +2,8 @@
 
 /// How deep terms and types may nest. Everything that recurses over them relies on this.
 pub const NESTING: usize = 32;
+/// Roughly the bytes of a type, with every user-defined type in it spelled out.
+pub const TYPE_BYTES: usize = 256 << 10;
 /// Bytes in an encoded partition key, and in an encoded clustering key.
 pub const KEY_BYTES: usize = 65_535;
 /// Keys that the `IN` lists of one statement may multiply out to.

@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use gyre_query::{to_json, to_text};
 use scylla::deserialize::row::ColumnIterator;
+use scylla::frame::response::result::TableSpec;
 use scylla::response::query_result::QueryRowsResult;
 
 use super::ShellError;
@@ -33,12 +34,22 @@ pub struct Printer {
     grid: Option<Grid>,
     pages: u64,
     rows: usize,
+    /// Whether the rows are the statements that DESCRIBE gives.
+    is_script: bool,
 }
 
 impl Printer {
     pub fn new(format: Format) -> Printer {
         let out = BufWriter::with_capacity(1 << 16, io::stdout());
-        Printer { format, out, on_terminal: io::stdout().is_terminal(), grid: None, pages: 0, rows: 0 }
+        Printer {
+            format,
+            out,
+            on_terminal: io::stdout().is_terminal(),
+            grid: None,
+            pages: 0,
+            rows: 0,
+            is_script: false,
+        }
     }
 
     pub fn page(&mut self, page: &QueryRowsResult) -> Result<(), ShellError> {
@@ -47,7 +58,15 @@ impl Printer {
         let rows = rows.map(|row| row?.map(|cell| Ok(cell?.slice.map(|slice| slice.as_slice()))).collect());
         let rows: Vec<Row> =
             rows.collect::<Result<_, scylla::errors::DeserializationError>>().map_err(ShellError::answer)?;
+        let is_description =
+            |table: &TableSpec| (table.ks_name(), table.table_name()) == ("system", "describe");
+        self.is_script = self.format == Format::Table
+            && page
+                .column_specs()
+                .get_by_name("create_statement")
+                .is_some_and(|(_, it)| is_description(it.table_spec()));
         let lines = match self.format {
+            Format::Table if self.is_script => Ok(script(&rows)),
             Format::Table => self.table(&columns, &rows),
             Format::Json => rows.iter().map(|row| json(&columns, row)).collect(),
             Format::Csv => self.csv(&columns, &rows),
@@ -59,6 +78,7 @@ impl Printer {
 
     pub fn finish(mut self) -> Result<(), OutputError> {
         match (self.format, self.rows) {
+            _ if self.is_script => Ok(()),
             (Format::Table, 1) => self.write(&["(1 row)".into(), String::new()]),
             (Format::Table, rows) => self.write(&[format!("({rows} rows)"), String::new()]),
             (Format::Json | Format::Csv, _) => Ok(()),
@@ -96,6 +116,12 @@ impl Printer {
         }
         Ok(self.out.flush()?)
     }
+}
+
+/// The last column of each row as it is, so that the output can be run.
+fn script(rows: &[Row]) -> Vec<String> {
+    let statements = rows.iter().filter_map(|row| *row.last()?).map(String::from_utf8_lossy);
+    statements.flat_map(|text| text.split('\n').chain([""]).map(String::from).collect::<Vec<_>>()).collect()
 }
 
 fn texts(

@@ -1,7 +1,7 @@
 //! Names the driver's column types as the query engine does, so that the shell reads and
 //! prints values with the server's own code and the driver only carries their bytes.
 
-use gyre_query::Type;
+use gyre_query::{Type, UserType};
 use scylla::frame::response::result::{CollectionType, ColumnType, NativeType};
 use scylla::response::query_result::ColumnSpecs;
 
@@ -41,9 +41,13 @@ fn convert(ty: &ColumnType) -> Type {
             Type::Map(boxed(key), boxed(value))
         }
         ColumnType::Tuple(fields) => Type::Tuple(fields.iter().map(convert).collect()),
-        // Its encoding is that of a tuple of its fields.
+        ColumnType::Vector { typ, dimensions } => Type::Vector(boxed(typ), *dimensions),
         ColumnType::UserDefinedType { definition, .. } => {
-            Type::Tuple(definition.field_types.iter().map(|(_, ty)| convert(ty)).collect())
+            let fields = definition.field_types.iter().map(|(name, ty)| (name.to_string(), convert(ty)));
+            let (field_names, fields) = fields.unzip();
+            Type::User(
+                UserType { keyspace: None, name: definition.name.to_string(), field_names, fields }.into(),
+            )
         }
         _ => Type::Blob,
     }

@@ -89,6 +89,12 @@ impl Core {
             Plan::Schema(statement) => {
                 Ok(Outcome::Schema(Box::new(Box::pin(self.change_schema(statement)).await?)))
             }
+            Plan::Describe(describe) => {
+                let cluster = self.node.view().for_drivers(&self.node);
+                let rows = describe.rows(&cluster, &self.select_options(options))?;
+                lease.settle(lease.bytes() + rows.data.capacity());
+                Ok(Outcome::Rows(rows))
+            }
             Plan::Use(keyspace) => Ok(Outcome::Keyspace(keyspace.clone())),
         }
     }
@@ -156,6 +162,13 @@ impl Core {
                 let parts = parts.chain(deletes.into_iter().map(|part| Either::Right(delete(part))));
                 finish_all(parts, level, WriteKind::Counter).await?;
             }
+            Effect::ListEdits(mut edits) => {
+                let read_level = if level == Consistency::Any { Consistency::One } else { level };
+                while let Some((table, read)) = edits.read() {
+                    edits.resume(&self.read(Target::Table(table), &read, read_level).await?)?;
+                }
+                return Box::pin(self.take_effect(edits.finish(), origin, levels, lease)).await;
+            }
             Effect::Conditional(..) if !levels.serial.is_serial() => {
                 return Err(RequestError::invalid("the serial consistency is SERIAL or LOCAL_SERIAL"));
             }
@@ -166,7 +179,7 @@ impl Core {
                 let Done::Verdict(verdict) = self.agree(table, operation, levels).await? else {
                     return Err(RequestError::Undecided);
                 };
-                return Ok(Outcome::Verdict(Box::new((conditional.columns(&verdict), verdict.into_rows()))));
+                return Ok(Outcome::Verdict(Box::new((conditional.columns(&verdict), verdict.into_rows()?))));
             }
         }
         Ok(Outcome::Done)
@@ -189,14 +202,19 @@ impl Core {
     }
 
     #[inline]
+    fn select_options<'a>(&self, Options { page_size, paging_state, .. }: Options<'a>) -> SelectOptions<'a> {
+        SelectOptions { page_size, paging_state, max_bytes: self.node.budget.result_limit() }
+    }
+
+    #[inline]
     async fn select(
         self: &Rc<Self>,
         select: &Select,
         values: &[Value<'_>],
-        Options { level, page_size, paging_state, .. }: Options<'_>,
+        options: Options<'_>,
         lease: &mut Lease,
     ) -> Result<Rows, RequestError> {
-        let options = SelectOptions { page_size, paging_state, max_bytes: self.node.budget.result_limit() };
+        let (level, options) = (options.level, self.select_options(options));
         let mut query = select.start(values, &options, &mut Moment { core: self, stamp: None })?;
         let (table, request) = (query.table(), lease.bytes());
         if !table.is_system() && level == Consistency::Any {

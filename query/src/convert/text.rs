@@ -1,9 +1,9 @@
 //! Values as a shell prints them and a CSV file holds them: scalars bare, and
-//! collections and tuples as CQL literals.
+//! all else as CQL literals.
 
 use crate::error::{Error, Result, excerpt, invalid};
 use crate::expression::constant;
-use crate::syntax::parse_term;
+use crate::syntax::{parse_term, quote_name};
 use crate::types::{Type, scalar};
 
 /// Reads a value into native encoding. Space around anything but text is ignored.
@@ -31,16 +31,22 @@ pub fn to_text(ty: &Type, bytes: &[u8]) -> Result<String> {
     }
     let mut items = Vec::new();
     ty.each_item(bytes, |ty, item| literal(ty, item).map(|item| items.push(item)))?;
+    if let Type::User(user) = ty {
+        for (item, name) in items.iter_mut().zip(&user.field_names) {
+            *item = format!("{}: {item}", quote_name(name));
+        }
+    }
     let entries: Vec<_> = items.chunks(ty.items_per_entry()).map(|entry| entry.join(": ")).collect();
     let entries = entries.join(", ");
     Ok(match ty {
-        Type::List(_) => format!("[{entries}]"),
+        Type::List(_) | Type::Vector(..) => format!("[{entries}]"),
         Type::Tuple(_) => format!("({entries})"),
         _ => format!("{{{entries}}}"),
     })
 }
 
-fn literal(ty: &Type, value: Option<&[u8]>) -> Result<String> {
+/// A value as a CQL constant.
+pub(crate) fn literal(ty: &Type, value: Option<&[u8]>) -> Result<String> {
     let Some(bytes) = value else { return Ok("null".into()) };
     let text = to_text(ty, bytes)?;
     Ok(match ty {

@@ -1,20 +1,16 @@
-//! The native functions. All return null if any argument is null.
-
-use std::borrow::Cow;
+//! What the native functions and operators compute. A [`Function`] knows the types of its arguments.
 
 use gyre_ring::Token;
-use uuid::{Builder, Uuid};
+use uuid::Builder;
 
-use super::Moment;
-use crate::error::{Error, Result, did_you_mean, invalid, unsupported};
+use super::aggregate::{Accumulator, Fold};
+use super::{Datum, Moment, clock};
+use crate::convert::{cast_to_text, from_json, parse_json, put_json};
+use crate::error::{Result, invalid, require};
 use crate::schema::push_key_component;
-use crate::types::calendar::{DAY_MILLIS, EPOCH_DAY};
-use crate::types::wire::fixed;
-use crate::types::{Type, order};
-
-/// A timeuuid counts ticks of 100 ns from 1582-10-15. This is the count at 1970-01-01.
-const EPOCH_TICKS: i64 = 0x01B2_1DD2_1381_4000;
-const TICKS_PER_MILLI: i64 = 10_000;
+use crate::types::number::Number;
+use crate::types::wire::{self, fixed};
+use crate::types::{Type, cells, order};
 
 #[derive(Clone, Debug)]
 pub enum Function {
@@ -26,85 +22,82 @@ pub enum Function {
     TimeuuidBound {
         greatest: bool,
     },
-    /// A point in time, from one type to another.
-    Convert {
+    /// A number as another, a point in time as another, or a scalar as text.
+    Cast {
         from: Type,
         to: Type,
     },
-    ToBlob(Type),
-    FromBlob(Type),
+    /// The same bytes, which must fit this type.
+    Reinterpret(Type),
+    ToJson(Type),
+    FromJson(Type),
+    Math(Math, Type),
+    Arithmetic {
+        operator: char,
+        left: Type,
+        right: Type,
+        result: Type,
+    },
+    Floor(Type),
+    Similarity(Similarity),
+    /// Of a set or map.
+    Element(Type),
+    /// Of a set or map. The flags tell which bounds follow it as arguments.
+    Slice {
+        ty: Type,
+        from: bool,
+        to: bool,
+    },
+    Field(Type, usize),
+    /// A map's keys, or else the values or fields, as a list or set.
+    Items {
+        ty: Type,
+        keys: bool,
+    },
+    /// How many entries a collection has.
+    Size,
+    /// Over the elements of a list or set.
+    Fold(Fold, Type),
+    /// The second argument, unless the first is null.
+    Second,
 }
 
-const NAMES: [&str; 13] = [
-    "now",
-    "uuid",
-    "token",
-    "ttl",
-    "writetime",
-    "count",
-    "current_timestamp",
-    "current_date",
-    "min_timeuuid",
-    "max_timeuuid",
-    "to_date",
-    "to_timestamp",
-    "to_unix_timestamp",
-];
+#[derive(Clone, Copy, Debug)]
+pub enum Math {
+    Negate,
+    Abs,
+    Round,
+    /// Worked out as a double.
+    Real(fn(f64) -> f64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Similarity {
+    Cosine,
+    Euclidean,
+    DotProduct,
+}
 
 impl Function {
-    /// Finds a function by either spelling: `to_date` or `todate`. `argument` is the type
-    /// of its first argument, if that has one of its own.
-    pub fn find(name: &str, argument: Option<&Type>) -> Result<Self> {
-        let convert = |to| {
-            let from = argument.filter(|ty| matches!(ty, Type::Timeuuid | Type::Date));
-            Self::Convert { from: from.cloned().unwrap_or(Type::Timestamp), to }
-        };
-        let scalar = |name: Option<&str>| name.and_then(Type::scalar).filter(|ty| *ty != Type::Blob);
-        let plain = name.replace('_', "");
-        Ok(match plain.as_str() {
-            "token" => Self::Token,
-            "uuid" => Self::RandomUuid,
-            "now" | "currenttimeuuid" => Self::Current(Type::Timeuuid),
-            "currenttimestamp" => Self::Current(Type::Timestamp),
-            "currentdate" => Self::Current(Type::Date),
-            "currenttime" => Self::Current(Type::Time),
-            "mintimeuuid" => Self::TimeuuidBound { greatest: false },
-            "maxtimeuuid" => Self::TimeuuidBound { greatest: true },
-            "todate" => convert(Type::Date),
-            "totimestamp" => convert(Type::Timestamp),
-            "tounixtimestamp" => convert(Type::Bigint),
-            _ if let Some(ty) = scalar(plain.strip_suffix("asblob")) => Self::ToBlob(ty),
-            _ if let Some(ty) = scalar(plain.strip_prefix("blobas")) => Self::FromBlob(ty),
-            _ => return Err(missing(name, &plain)),
-        })
-    }
-
-    /// The type of its one parameter, if it has one. Those of `token` depend on the table.
-    pub fn parameter(&self) -> Option<Type> {
-        match self {
-            Self::Token | Self::RandomUuid | Self::Current(_) => None,
-            Self::TimeuuidBound { .. } => Some(Type::Timestamp),
-            Self::Convert { from: ty, .. } | Self::ToBlob(ty) => Some(ty.clone()),
-            Self::FromBlob(_) => Some(Type::Blob),
-        }
-    }
-
-    pub fn result(&self) -> Type {
-        match self {
-            Self::Token => Type::Bigint,
-            Self::RandomUuid => Type::Uuid,
-            Self::TimeuuidBound { .. } => Type::Timeuuid,
-            Self::Current(ty) | Self::Convert { to: ty, .. } | Self::FromBlob(ty) => ty.clone(),
-            Self::ToBlob(_) => Type::Blob,
-        }
-    }
-
     pub fn is_volatile(&self) -> bool {
         matches!(self, Self::RandomUuid | Self::Current(_))
     }
 
-    pub fn call(&self, arguments: &[Cow<[u8]>], moment: &Moment) -> Result<Option<Vec<u8>>> {
-        let first = arguments.first().map_or(&[][..], |first| first);
+    /// Mostly the result is null if any argument is.
+    pub fn call(&self, arguments: &[Datum], moment: &Moment) -> Result<Option<Vec<u8>>> {
+        let given: Vec<&[u8]> = arguments.iter().filter_map(Option::as_deref).collect();
+        if let Self::Element(_) | Self::Slice { .. } = self {
+            require!(arguments[1..].iter().all(Option::is_some), "the key of an element cannot be null");
+        }
+        if given.len() == arguments.len() {
+            self.compute(&given, moment)
+        } else {
+            Ok(matches!(self, Self::ToJson(_)).then(|| "null".into()))
+        }
+    }
+
+    fn compute(&self, arguments: &[&[u8]], moment: &Moment) -> Result<Option<Vec<u8>>> {
+        let first = arguments.first().copied().unwrap_or_default();
         Ok(Some(match self {
             Self::Token => {
                 let mut key = order::Buffer::new();
@@ -120,67 +113,106 @@ impl Function {
                 // Ids of one request rise. The multicast bit says that the node field is random.
                 let (count, bits) = moment.draw();
                 let low = (bits as u64 >> 2) | 1 << 63 | 1 << 40;
-                timeuuid(i128::from(moment.micros) * 10 + i128::from(count), low)
+                clock::timeuuid(i128::from(moment.micros) * 10 + i128::from(count), low)
             }
-            Self::Current(ty) => from_millis(ty, moment.micros.div_euclid(1000))?,
-            Self::ToBlob(_) => first.into(),
-            Self::FromBlob(ty) => ty.normalize(first)?.into_owned(),
-            Self::TimeuuidBound { .. } | Self::Convert { .. } if first.is_empty() => return Ok(None),
-            Self::TimeuuidBound { greatest } => {
-                let ticks = i128::from(i64::from_be_bytes(fixed(first)?)) * i128::from(TICKS_PER_MILLI);
-                match greatest {
-                    true => timeuuid(ticks + i128::from(TICKS_PER_MILLI) - 1, 0x7F7F_7F7F_7F7F_7F7F),
-                    false => timeuuid(ticks, 0x8080_8080_8080_8080),
+            Self::Current(ty) => clock::from_millis(ty, moment.micros.div_euclid(1000))?,
+            Self::Reinterpret(ty) => ty.normalize(first)?.into_owned(),
+            Self::Second => arguments[1].into(),
+            Self::Element(ty) => {
+                let entry = entries(ty, first, Some(arguments[1]), Some(arguments[1]))?;
+                return Ok(entry.last().copied().flatten().map(Vec::from));
+            }
+            Self::Slice { ty, from, to } => {
+                let (from, to) = (from.then(|| arguments[1]), to.then(|| arguments[arguments.len() - 1]));
+                match entries(ty, first, from, to)? {
+                    items if items.is_empty() && ty.is_multi_cell() => return Ok(None),
+                    items => wire::pack(ty, &items),
                 }
             }
-            Self::Convert { from, to } => from_millis(to, to_millis(from, first)?)?,
+            Self::Arithmetic { result: Type::Text | Type::Ascii, .. } => arguments.concat(),
+            Self::ToJson(ty) => {
+                let mut json = String::new();
+                put_json(ty, Some(first), &mut json).map(|()| json.into())?
+            }
+            Self::FromJson(ty) => return from_json(ty, &parse_json(&String::from_utf8_lossy(first))?),
+            // For all that follows, the empty value counts as null.
+            _ if arguments.iter().any(|argument| argument.is_empty()) => return Ok(None),
+            Self::TimeuuidBound { greatest } => {
+                clock::timeuuid_bound(i64::from_be_bytes(fixed(first)?), *greatest)
+            }
+            Self::Cast { from, to: Type::Text | Type::Ascii } => cast_to_text(from, first)?.into(),
+            Self::Cast { from, to } if from.is_number() => Number::decode(from, first)?.encode(to)?,
+            Self::Cast { from, to } => clock::from_millis(to, clock::to_millis(from, first)?)?,
+            Self::Math(math, ty) => math.apply(Number::decode(ty, first)?).encode(ty)?,
+            Self::Arithmetic { operator, left, right: Type::Duration, .. } => {
+                clock::shift(left, first, arguments[1], if *operator == '+' { 1 } else { -1 })?
+            }
+            Self::Arithmetic { operator, left, right, result } => {
+                let (left, right) = (Number::decode(left, first)?, Number::decode(right, arguments[1])?);
+                left.apply(*operator, &right, result)?.encode(result)?
+            }
+            Self::Floor(ty) => clock::floor(ty, first, arguments[1], arguments.get(2).copied())?,
+            Self::Similarity(similarity) => similarity.between(first, arguments[1])?.to_be_bytes().into(),
+            Self::Field(ty, index) => return Ok(ty.items(first)?[*index].map(Vec::from)),
+            Self::Items { ty, keys } => {
+                let stride = ty.items_per_entry();
+                let items = ty.items(first)?.into_iter().skip(if *keys { 0 } else { stride - 1 });
+                wire::pack(&Type::List(Type::Blob.into()), &items.step_by(stride).collect::<Vec<_>>())
+            }
+            Self::Size => first.iter().take(4).copied().collect(),
+            Self::Fold(fold, ty) => {
+                let mut accumulator = Accumulator::new(*fold, ty.parts()[0]);
+                ty.items(first)?.into_iter().flatten().try_for_each(|item| accumulator.add(item))?;
+                return accumulator.finish();
+            }
         }))
     }
 }
 
-fn missing(name: &str, plain: &str) -> Error {
-    const LACKING: [&str; 10] =
-        ["tojson", "fromjson", "abs", "exp", "log", "log10", "round", "floor", "cast", "maxwritetime"];
-    match plain {
-        "count" | "min" | "max" | "sum" | "avg" => unsupported!("aggregates other than a lone count(*)"),
-        "ttl" | "writetime" => invalid!("{name}() takes one column, and can only be selected"),
-        _ if LACKING.contains(&plain)
-            || ["collection_", "map_", "mask_", "similarity_"].iter().any(|p| name.starts_with(p)) =>
-        {
-            unsupported!("the function {name}()")
+/// The items of those entries of a set or map whose keys lie between two, both included.
+fn entries<'a>(
+    ty: &Type,
+    value: &'a [u8],
+    from: Option<&[u8]>,
+    to: Option<&[u8]>,
+) -> Result<Vec<Option<&'a [u8]>>> {
+    let key_type = ty.parts()[0];
+    let rank = |key: Option<&[u8]>| key.map(|key| cells::key_path(key_type, key)).transpose();
+    let (from, to, mut items) = (rank(from)?, rank(to)?, Vec::new());
+    for entry in if value.is_empty() { Vec::new() } else { ty.items(value)? }.chunks(ty.items_per_entry()) {
+        let key = rank(entry[0])?;
+        if to.is_some() && key > to {
+            break;
+        } else if key >= from {
+            items.extend(entry);
         }
-        _ => invalid!("there is no function {name}{}", did_you_mean(name, NAMES)),
+    }
+    Ok(items)
+}
+
+impl Math {
+    fn apply(self, number: Number) -> Number {
+        match self {
+            Self::Negate => number.negated(),
+            Self::Abs => number.abs(),
+            Self::Round => number.rounded(),
+            Self::Real(function) => Number::Double(function(number.double())),
+        }
     }
 }
 
-/// The timeuuid at `ticks` after 1970, or the nearest one if that is outside the years 1582 to 5236.
-fn timeuuid(ticks: i128, low: u64) -> Vec<u8> {
-    let ticks = (ticks + i128::from(EPOCH_TICKS)).clamp(0, (1 << 60) - 1) as u64;
-    let high = (ticks << 32) | ((ticks >> 16) & 0xFFFF_0000) | 0x1000 | (ticks >> 48);
-    Uuid::from_u64_pair(high, low).into_bytes().into()
-}
-
-fn to_millis(ty: &Type, value: &[u8]) -> Result<i64> {
-    Ok(match ty {
-        Type::Date => (i64::from(u32::from_be_bytes(fixed(value)?)) - EPOCH_DAY) * DAY_MILLIS,
-        Type::Timeuuid => {
-            let (low, middle, high, _) = Uuid::from_bytes(fixed(value)?).as_fields();
-            let ticks = i64::from(high & 0xFFF) << 48 | i64::from(middle) << 32 | i64::from(low);
-            (ticks - EPOCH_TICKS).div_euclid(TICKS_PER_MILLI)
-        }
-        _ => i64::from_be_bytes(fixed(value)?),
-    })
-}
-
-fn from_millis(ty: &Type, millis: i64) -> Result<Vec<u8>> {
-    Ok(match ty {
-        Type::Date => {
-            let day = u32::try_from(millis.div_euclid(DAY_MILLIS) + EPOCH_DAY);
-            day.map_err(|_| invalid!("the timestamp {millis} is out of range for a date"))?
-                .to_be_bytes()
-                .into()
-        }
-        Type::Time => (millis.rem_euclid(DAY_MILLIS) * 1_000_000).to_be_bytes().into(),
-        _ => millis.to_be_bytes().into(),
-    })
+impl Similarity {
+    /// From 0 to 1 for vectors of floats, or in a dot product for those of length 1.
+    fn between(self, left: &[u8], right: &[u8]) -> Result<f32> {
+        let floats = |bytes| <[u8]>::as_chunks(bytes).0.iter().map(|float| f32::from_be_bytes(*float));
+        let sum = |term: fn((f32, f32)) -> f32| floats(left).zip(floats(right)).map(term).sum::<f32>();
+        Ok(match self {
+            Self::Euclidean => 1.0 / (1.0 + sum(|(a, b)| (a - b) * (a - b))),
+            Self::DotProduct => (1.0 + sum(|(a, b)| a * b)) / 2.0,
+            Self::Cosine => match (f64::from(sum(|(a, _)| a * a)) * f64::from(sum(|(_, b)| b * b))).sqrt() {
+                0.0 => return Err(invalid!("a vector of zeros has no direction, so it has no cosine")),
+                lengths => (1.0 + (f64::from(sum(|(a, b)| a * b)) / lengths) as f32) / 2.0,
+            },
+        })
+    }
 }

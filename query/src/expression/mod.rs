@@ -3,17 +3,27 @@
 //! Whatever is constant is folded at prepare time. Evaluating a constant or a
 //! marker borrows its bytes, and every value that comes out fits its type.
 
+mod aggregate;
+mod call;
+mod clock;
 mod function;
+mod input;
+mod label;
+mod operator;
 mod resolve;
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gyre_ring::Token;
-use gyre_storage::{ColumnId, Seconds, Timestamp};
+use gyre_storage::{Seconds, Timestamp};
 
-use self::function::Function;
-pub(crate) use self::resolve::{Resolver, constant, label};
+pub(crate) use self::aggregate::{Accumulator, Fold};
+pub(crate) use self::call::counts_rows;
+pub(crate) use self::function::Function;
+pub(crate) use self::input::{Input, RowInputs, Stamp};
+pub(crate) use self::label::label;
+pub(crate) use self::resolve::{Resolver, constant};
 use crate::error::{Result, invalid, require};
 use crate::types::{Type, wire};
 
@@ -47,7 +57,7 @@ pub trait Environment {
     fn now_micros(&mut self) -> i64;
 
     /// A timestamp for a write to the partitions with these tokens, which may repeat.
-    /// Asked for only if neither the statement nor the client gave one.
+    /// Asked for only if neither the statement nor the client gave one, or to place elements in a list.
     fn stamp(&mut self, tokens: &[Token]) -> Timestamp;
 
     /// Bits that no other request gets.
@@ -97,19 +107,12 @@ impl Needs {
     }
 }
 
-/// Something that a selector reads from a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Input {
-    Partition(usize),
-    Clustering(usize),
-    Cell(ColumnId),
-    Counter(ColumnId),
-    Writetime(ColumnId),
-    Ttl(ColumnId),
-}
-
-pub(crate) trait RowInputs {
-    fn get(&self, input: Input) -> Result<Option<Vec<u8>>>;
+/// A fold over the rows of a group.
+#[derive(Debug)]
+pub(crate) struct Aggregate {
+    pub fold: Fold,
+    pub argument: Expr,
+    pub ty: Type,
 }
 
 /// What expressions are evaluated against.
@@ -121,7 +124,7 @@ pub(crate) struct Bindings<'a> {
     pub row: Option<&'a dyn RowInputs>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Expr {
     Null,
     Constant(Vec<u8>),
@@ -130,7 +133,7 @@ pub(crate) enum Expr {
         ty: Type,
         name: String,
     },
-    /// A collection or tuple of these items.
+    /// A composite value of these items.
     Composite(Type, Vec<Expr>),
     Call(Function, Vec<Expr>),
     Input(Input),
@@ -174,15 +177,18 @@ impl Expr {
         let all =
             |items| -> Result<Vec<_>> { <[Self]>::iter(items).map(|item| item.evaluate(bindings)).collect() };
         match self {
-            Self::Composite(ty, items) => Ok(Some(ty.normalize(&wire::pack(ty, &all(items)?))?.into_owned())),
-            Self::Call(function, arguments) => {
-                match all(arguments)?.into_iter().collect::<Option<Vec<_>>>() {
-                    Some(arguments) => function.call(&arguments, bindings.moment),
-                    None => Ok(None),
-                }
-            }
+            Self::Composite(ty, items) => wire::pack_checked(ty, &all(items)?).map(Some),
+            Self::Call(function, arguments) => function.call(&all(arguments)?, bindings.moment),
             Self::Input(input) => bindings.row.map_or(Ok(None), |row| row.get(*input)),
             Self::Null | Self::Constant(_) | Self::Marker { .. } => Ok(None),
+        }
+    }
+
+    /// Visits itself and every expression inside it.
+    pub fn walk<'e>(&'e self, visit: &mut impl FnMut(&'e Self)) {
+        visit(self);
+        if let Self::Composite(_, parts) | Self::Call(_, parts) = self {
+            parts.iter().for_each(|part| part.walk(visit));
         }
     }
 

@@ -1,21 +1,34 @@
 //! Gives terms their types. A term mostly takes the type of what receives it:
 //! `1` may be an `int` or a `double`, and a marker is whatever its place needs.
 
-use super::{ColumnSpec, Expr, Function, Input, Needs};
-use crate::error::{Error, Result, excerpt, invalid, require, unsupported};
-use crate::schema::{ColumnKind, Table};
-use crate::syntax::ast::{LiteralKind, QualifiedName, Term};
-use crate::types::{Type, scalar};
+use super::{Aggregate, ColumnSpec, Expr, Function, Input, Needs, label};
+use crate::error::{Result, excerpt, invalid, require};
+use crate::limits;
+use crate::schema::{Column, Schema, Table};
+use crate::syntax::ast::{LiteralKind, Term};
+use crate::types::{Type, UserType, UserTypes, scalar};
+
+pub type Typed = (Expr, Type);
+
+/// How deep [`Resolver::likely_type`] may call on itself through other terms.
+const TRIALS: u8 = 2;
 
 /// Resolves the terms of one statement, and collects its bind variables.
 #[derive(Default)]
 pub struct Resolver<'t> {
     /// The table of the statement, or of the part of a batch, that is being resolved.
     pub table: Option<&'t Table>,
+    /// Has the types that hints name.
+    pub schema: Option<&'t Schema>,
     /// Whether terms may read columns, as selectors do.
     pub selecting: bool,
     variables: Vec<(usize, ColumnSpec)>,
-    random: bool,
+    pub(super) random: bool,
+    trials: u8,
+    /// Those that the selectors so far have called.
+    pub aggregates: Vec<Aggregate>,
+    /// The index for the next value that a JSON document gives. They follow those of the markers.
+    next_value: usize,
     /// Roughly the bytes that the expressions so far take.
     pub size: usize,
 }
@@ -30,6 +43,10 @@ pub fn constant(term: &Term, ty: &Type) -> Result<Option<Vec<u8>>> {
 }
 
 impl<'t> Resolver<'t> {
+    pub fn new(schema: &'t Schema, markers: usize) -> Self {
+        Self { schema: Some(schema), next_value: markers, ..Self::default() }
+    }
+
     pub fn needs(&self) -> Needs {
         Needs { values: self.variables.len(), random: self.random }
     }
@@ -48,39 +65,49 @@ impl<'t> Resolver<'t> {
         ColumnSpec { keyspace, table, name: name.into(), ty: ty.clone() }
     }
 
+    /// Stands for the value that a JSON document gives to a column.
+    pub fn field_of_document(&mut self, Column { name, ty, .. }: &Column) -> Result<Expr> {
+        require!(
+            self.next_value < limits::MARKERS,
+            "a statement may take at most {} values",
+            limits::MARKERS
+        );
+        self.next_value += 1;
+        self.size += 2 * (size_of::<Expr>() + name.len() + ty.heap_size());
+        Ok(Expr::Marker { index: self.next_value - 1, ty: ty.clone(), name: name.clone() })
+    }
+
     /// Resolves the value for `receiver`, which names it in errors and, if it is a marker, to drivers.
     pub fn value(&mut self, term: &Term, receiver: &str, ty: &Type) -> Result<Expr> {
         self.typed(term, receiver, ty).map_err(|error| error.about(receiver))
     }
 
-    fn typed(&mut self, term: &Term, receiver: &str, ty: &Type) -> Result<Expr> {
+    pub(super) fn typed(&mut self, term: &Term, receiver: &str, ty: &Type) -> Result<Expr> {
         self.size += 2 * size_of::<Expr>();
         let items: Vec<&Term> = match (term, ty.thawed()) {
             (Term::Null, _) => return Ok(Expr::Null),
             (Term::Literal(kind, text), ty) => return literal(*kind, text, ty).map(Expr::Constant),
-            (Term::Marker { .. }, _) if self.selecting => {
-                return Err(unsupported!("bind markers in a selector"));
-            }
             (Term::Marker { index, name }, _) => {
                 let variable = self.spec(name.as_deref().unwrap_or(receiver), ty);
                 let marker = Expr::Marker { index: *index, ty: ty.clone(), name: variable.name.clone() };
                 self.variables.push((*index, variable));
                 return Ok(marker);
             }
-            (Term::List(items), Type::List(_)) | (Term::Set(items), Type::Set(_)) => items.iter().collect(),
+            (Term::List(items), Type::List(_) | Type::Vector(..)) | (Term::Set(items), Type::Set(_)) => {
+                items.iter().collect()
+            }
             (Term::Set(items), Type::Map(..)) if items.is_empty() => Vec::new(),
             (Term::Map(entries), Type::Map(..)) => {
                 entries.iter().flat_map(|(key, value)| [key, value]).collect()
             }
+            (Term::Map(entries), Type::User(user)) => fields(entries, user)?,
             (Term::Tuple(items), Type::Tuple(_)) => items.iter().collect(),
             (Term::Tuple(items), _) if items.len() == 1 => return self.typed(&items[0], receiver, ty),
+            (Term::Tuple(items), Type::User(_)) => items.iter().collect(),
             (Term::List(_) | Term::Set(_) | Term::Map(_) | Term::Tuple(_), ty) => {
                 return Err(invalid!("{} does not fit type {ty}", excerpt(&label(term))));
             }
-            _ => {
-                let (expr, actual) = self.inferred(term, receiver)?;
-                return converted(expr, &actual, ty).ok_or_else(|| mismatch(term, &actual, ty));
-            }
+            _ => return converted(term, self.computed(term, receiver, Some(ty))?, ty),
         };
         let items = items.into_iter().enumerate().map(|(index, item)| {
             let item_type = ty.item(index).ok_or_else(|| invalid!("too many fields for {}", ty.thawed()))?;
@@ -90,115 +117,144 @@ impl<'t> Resolver<'t> {
     }
 
     /// Resolves a term that has a type of its own.
-    pub fn inferred(&mut self, term: &Term, receiver: &str) -> Result<(Expr, Type)> {
+    pub fn inferred(&mut self, term: &Term, receiver: &str) -> Result<Typed> {
+        self.computed(term, receiver, None)
+    }
+
+    /// `wanted` is only a help where the term leaves a choice.
+    fn computed(&mut self, term: &Term, receiver: &str, wanted: Option<&Type>) -> Result<Typed> {
+        self.size += 2 * size_of::<Expr>();
         match term {
             Term::Column(name) => match self.table.filter(|_| self.selecting) {
-                Some(table) => Ok(column_input(table, table.position(name)?)),
+                Some(table) => {
+                    let position = table.position(name)?;
+                    Ok((Expr::Input(Input::of(table, position)), table.columns[position].ty.clone()))
+                }
                 None => {
                     Err(invalid!("expected a value but found the name {name}; text goes in single quotes"))
                 }
             },
-            Term::Call(function, arguments) => self.call(function, arguments),
+            Term::Call(function, arguments) => self.call(function, arguments, wanted),
             Term::Hint(ty, term) => {
-                let ty = ty.frozen()?;
+                let ty = self.hinted(ty)?;
                 Ok((self.typed(term, receiver, &ty)?, ty))
             }
             Term::Tuple(items) if items.len() == 1 => self.inferred(&items[0], receiver),
-            Term::Cast(_, ty) => Err(unsupported!("CAST (to {ty})")),
-            Term::Negate(_) | Term::Arithmetic(..) => {
-                Err(unsupported!("arithmetic, as in {}", excerpt(&label(term))))
+            Term::Cast(term, ty) => self.cast(term, ty, receiver),
+            Term::Negate(term) => self.negation(term, receiver, wanted),
+            Term::Arithmetic(left, operator, right) => {
+                self.arithmetic(left, *operator, right, receiver, wanted)
             }
-            Term::Element(..) | Term::Slice(..) => Err(unsupported!("elements and slices of collections")),
-            Term::Field(..) => Err(unsupported!("fields of user-defined types")),
-            Term::List(_) | Term::Set(_) | Term::Map(_) | Term::Tuple(_) => {
-                Err(unsupported!("collection and tuple literals as selectors"))
+            Term::Element(base, key) => self.subscript(base, [Some(key), None], false, receiver),
+            Term::Slice(base, from, to) => {
+                self.subscript(base, [from.as_deref(), to.as_deref()], true, receiver)
             }
-            Term::Null | Term::Literal(..) | Term::Marker { .. } | Term::Star => {
-                Err(invalid!("the type of {0} is unknown; give it, as in (int) {0}", excerpt(&label(term))))
-            }
+            Term::Field(base, name) => self.field(base, name, receiver),
+            _ => match self.likely_type(term).filter(|_| has_type(term)) {
+                Some(ty) => Ok((self.typed(term, receiver, &ty)?, ty)),
+                None => Err(invalid!(
+                    "the type of {0} is unknown; give it, as in (int) {0}",
+                    excerpt(&label(term))
+                )),
+            },
         }
     }
 
-    fn call(&mut self, function: &QualifiedName, arguments: &[Term]) -> Result<(Expr, Type)> {
-        let name = &*function.name;
-        if function.keyspace.as_deref().is_some_and(|keyspace| keyspace != "system") {
-            return Err(unsupported!("user-defined functions"));
-        }
-        if let ("ttl" | "writetime", [Term::Column(column)], Some(table), true) =
-            (name, arguments, self.table, self.selecting)
-        {
-            let column = &table.columns[table.position(column)?];
-            require!(
-                column.kind == ColumnKind::Regular,
-                "{} is part of the key, so it has no {name}",
-                column.name
-            );
-            return Ok(match name {
-                "ttl" => (Expr::Input(Input::Ttl(column.id)), Type::Int),
-                _ => (Expr::Input(Input::Writetime(column.id)), Type::Bigint),
-            });
-        }
+    fn hinted(&self, ty: &Type) -> Result<Type> {
+        let keyspace = self.table.map_or("", |table| &table.keyspace);
+        let own = self.schema.and_then(|schema| schema.keyspace(keyspace));
+        ty.frozen()?.bound(keyspace, own.map_or(&UserTypes::new(), |own| &own.types))
+    }
 
-        // An unknown name is the better error, so look for it before the arguments.
-        Function::find(name, None)?;
-        let receiver = |index| format!("arg{index}(system.{name})");
-        let mut first = match arguments.first() {
-            Some(term @ (Term::Column(_) | Term::Call(..) | Term::Hint(..))) => {
-                Some(self.inferred(term, &receiver(0))?)
-            }
-            _ => None,
+    /// The type that a term has, or that it looks like. This resolves nothing for good.
+    pub(super) fn likely_type(&self, term: &Term) -> Option<Type> {
+        let first = |items: &mut dyn Iterator<Item = &Term>| {
+            let item = items.min_by_key(|item| !has_type(item))?;
+            self.likely_type(item)?.frozen().ok().map(Box::new)
         };
-        let is_uuid = matches!(arguments.first(), Some(Term::Literal(LiteralKind::Uuid, _)));
-        let function =
-            Function::find(name, if is_uuid { Some(&Type::Timeuuid) } else { first.as_ref().map(|f| &f.1) })?;
-        let parameters: Vec<_> = match (&function, self.table) {
-            (Function::Token, Some(table)) => {
-                table.partition_key().iter().map(|column| column.ty.clone()).collect()
+        let composite = match term {
+            Term::Null | Term::Marker { .. } | Term::Star => return None,
+            Term::Literal(kind, text) => return Some(literal_type(*kind, text)),
+            Term::Hint(ty, _) => return self.hinted(ty).ok(),
+            Term::Tuple(items) if items.len() == 1 => return self.likely_type(&items[0]),
+            Term::Tuple(items) => {
+                Type::Tuple(items.iter().map(|it| self.likely_type(it)).collect::<Option<_>>()?)
             }
-            (Function::Token, None) => return Err(invalid!("token() needs a table")),
-            _ => function.parameter().into_iter().collect(),
+            Term::List(items) => Type::List(first(&mut items.iter())?),
+            Term::Set(items) => Type::Set(first(&mut items.iter())?),
+            Term::Map(entries) => Type::Map(
+                first(&mut entries.iter().map(|it| &it.0))?,
+                first(&mut entries.iter().map(|it| &it.1))?,
+            ),
+            // Each trial resolves its term once more, so trials within trials would take exponential time.
+            _ if self.trials >= TRIALS => return None,
+            _ => {
+                let Self { table, schema, selecting, .. } = *self;
+                let mut trial = Self { table, schema, selecting, trials: self.trials + 1, ..Self::default() };
+                return trial.inferred(term, "").ok().map(|(_, ty)| ty);
+            }
         };
-        let (wanted, given) = (parameters.len(), arguments.len());
-        require!(wanted == given, "{name}() takes {wanted} arguments here, not {given}");
-
-        let arguments = arguments.iter().zip(&parameters).enumerate().map(|(index, (term, ty))| match first
-            .take()
-        {
-            Some((expr, actual)) => converted(expr, &actual, ty).ok_or_else(|| mismatch(term, &actual, ty)),
-            None => self.typed(term, &receiver(index), ty),
-        });
-        let arguments = arguments.collect::<Result<_>>()?;
-        self.random |= function.is_volatile();
-        let result = function.result();
-        Ok((Expr::Call(function, arguments).folded()?, result))
+        composite.check().ok().map(|()| Type::Frozen(composite.into()))
     }
 }
 
-/// The expression that reads column number `position`, and its type.
-fn column_input(table: &Table, position: usize) -> (Expr, Type) {
-    let column = &table.columns[position];
-    let input = match column.kind {
-        ColumnKind::Partition => Input::Partition(position),
-        ColumnKind::Clustering { .. } => Input::Clustering(position - table.partition_key().len()),
-        ColumnKind::Regular if column.ty == Type::Counter => Input::Counter(column.id),
-        ColumnKind::Regular => Input::Cell(column.id),
-    };
-    (Expr::Input(input), column.ty.clone())
-}
-
-/// `expr` as a value of type `wanted`. A type that borrows another's bytes may be stricter about them.
-fn converted(expr: Expr, actual: &Type, wanted: &Type) -> Option<Expr> {
-    match wanted {
-        _ if !wanted.accepts(actual) => None,
-        Type::Date | Type::Time if wanted != actual => {
-            Some(Expr::Call(Function::FromBlob(wanted.clone()), vec![expr]))
+/// Whether a term has a type whatever receives it.
+pub(super) fn has_type(term: &Term) -> bool {
+    match term {
+        Term::Null | Term::Literal(..) | Term::Marker { .. } | Term::Star => false,
+        Term::Call(function, _) => !matches!(&*function.name, "fromjson" | "from_json"),
+        Term::List(items) | Term::Set(items) => items.iter().any(has_type),
+        Term::Tuple(items) => items.iter().all(has_type),
+        Term::Map(entries) => {
+            entries.iter().any(|it| has_type(&it.0)) && entries.iter().any(|it| has_type(&it.1))
         }
-        _ => Some(expr),
+        _ => true,
     }
 }
 
-fn mismatch(term: &Term, actual: &Type, wanted: &Type) -> Error {
-    invalid!("{} has type {actual}, but {wanted} is needed", excerpt(&label(term)))
+/// The values of a user-defined literal, in the order of the type.
+fn fields<'t, 'a>(entries: &'t [(Term<'a>, Term<'a>)], user: &UserType) -> Result<Vec<&'t Term<'a>>> {
+    let mut values = vec![None; user.fields.len()];
+    for (key, value) in entries {
+        let Term::Column(name) = key else {
+            return Err(invalid!(
+                "the fields of {} go by name, without quotes, not by {}",
+                user.name,
+                excerpt(&label(key))
+            ));
+        };
+        require!(values[user.position(name)?].replace(value).is_none(), "field {name} is given two values");
+    }
+    Ok(values.into_iter().map(|value| value.unwrap_or(&Term::Null)).collect())
+}
+
+/// `term` as a value of type `wanted`. A type that borrows another's bytes may be stricter about them.
+pub(super) fn converted(term: &Term, (expr, actual): Typed, wanted: &Type) -> Result<Expr> {
+    require!(wanted.accepts(&actual), "{} has type {actual}, but {wanted} is needed", excerpt(&label(term)));
+    Ok(match wanted {
+        Type::Date | Type::Time if *wanted != actual => {
+            Expr::Call(Function::Reinterpret(wanted.clone()), vec![expr])
+        }
+        _ => expr,
+    })
+}
+
+fn literal_type(kind: LiteralKind, text: &str) -> Type {
+    match kind {
+        LiteralKind::String => Type::Text,
+        LiteralKind::Integer if text.parse::<i32>().is_ok() => Type::Int,
+        LiteralKind::Integer if text.parse::<i64>().is_ok() => Type::Bigint,
+        LiteralKind::Integer => Type::Varint,
+        LiteralKind::Float if text.trim_end_matches('0').bytes().filter(u8::is_ascii_digit).count() > 17 => {
+            Type::Decimal
+        }
+        LiteralKind::Float => Type::Double,
+        LiteralKind::Boolean => Type::Boolean,
+        LiteralKind::Hex => Type::Blob,
+        LiteralKind::Uuid if text.as_bytes()[14] == b'1' => Type::Timeuuid,
+        LiteralKind::Uuid => Type::Uuid,
+        LiteralKind::Duration => Type::Duration,
+    }
 }
 
 fn literal(kind: LiteralKind, text: &str, ty: &Type) -> Result<Vec<u8>> {
@@ -238,36 +294,4 @@ fn literal(kind: LiteralKind, text: &str, ty: &Type) -> Result<Vec<u8>> {
         ));
     }
     if text.is_empty() && matches!(ty, Inet | Timestamp) { Ok(Vec::new()) } else { scalar::parse(ty, text) }
-}
-
-/// A term as Cassandra prints it, which is how it names a result's columns.
-pub fn label(term: &Term) -> String {
-    let list = |items: &[Term]| items.iter().map(label).collect::<Vec<_>>().join(", ");
-    let optional = |term: &Option<Box<Term>>| term.as_deref().map(label).unwrap_or_default();
-    match term {
-        Term::Null => "NULL".into(),
-        Term::Star => "*".into(),
-        Term::Literal(LiteralKind::String, text) => format!("'{}'", text.replace('\'', "''")),
-        Term::Literal(_, text) | Term::Column(text) => text.to_string(),
-        Term::Marker { .. } => "?".into(),
-        Term::List(items) => format!("[{}]", list(items)),
-        Term::Set(items) => format!("{{{}}}", list(items)),
-        Term::Tuple(items) => format!("({})", list(items)),
-        Term::Map(entries) => {
-            let entries: Vec<_> =
-                entries.iter().map(|(key, value)| format!("{}: {}", label(key), label(value))).collect();
-            format!("{{{}}}", entries.join(", "))
-        }
-        Term::Call(QualifiedName { name, .. }, arguments) if name == "ttl" || name == "writetime" => {
-            format!("{name}({})", list(arguments))
-        }
-        Term::Call(function, arguments) => format!("system.{}({})", function.name, list(arguments)),
-        Term::Hint(ty, term) => format!("({ty}){}", label(term)),
-        Term::Cast(term, ty) => format!("cast({} as {ty})", label(term)),
-        Term::Negate(term) => format!("-{}", label(term)),
-        Term::Arithmetic(left, operator, right) => format!("{} {operator} {}", label(left), label(right)),
-        Term::Element(base, key) => format!("{}[{}]", label(base), label(key)),
-        Term::Slice(base, from, to) => format!("{}[{}..{}]", label(base), optional(from), optional(to)),
-        Term::Field(base, field) => format!("{}.{field}", label(base)),
-    }
 }

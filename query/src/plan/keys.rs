@@ -10,6 +10,7 @@ use gyre_ring::Token;
 use gyre_storage::{Key, KeyBytes, Slice};
 use smallvec::{SmallVec, smallvec};
 
+use super::predicate::Comparison;
 use super::restrictions::{Bound, Choice, Restrictions, Span, Step};
 use crate::error::{Result, invalid, require};
 use crate::expression::Bindings;
@@ -53,7 +54,7 @@ impl Restrictions {
 
     #[inline]
     pub(super) fn slices(&self, table: &Table, bindings: &Bindings) -> Result<Few<Slice>> {
-        if self.prefix.is_empty() && self.bounds.is_empty() {
+        if !self.restricts_clustering() {
             return Ok(Few::from_buf([Slice::all()]));
         }
         let prefixes = self.prefixes(table, bindings)?;
@@ -236,13 +237,13 @@ impl Bound {
             let length = key.len();
             push_clustering(&mut key, column, value)?;
             let equal = &key[..length];
-            cases.push(match self.lower != column.is_descending() {
+            cases.push(match self.comparison.is_lower_bound() != column.is_descending() {
                 true => Slice { start: join(&key, &[AFTER]), end: join(equal, &[AFTER]) },
                 false => Slice { start: equal.into(), end: key[..].into() },
             });
             Ok(())
         })?;
-        if self.inclusive {
+        if matches!(self.comparison, Comparison::LessOrEqual | Comparison::GreaterOrEqual) {
             cases.push(Slice { start: key[..].into(), end: join(&key, &[AFTER]) });
         }
         cases.sort_unstable_by(|a, b| a.start.cmp(&b.start));

@@ -1,14 +1,18 @@
 //! Prepares statements: resolves every name and applies every rule that does not depend on values.
 
+mod describe;
+mod filter;
 mod keys;
+mod predicate;
 mod restrictions;
 mod select;
 mod write;
 
 use std::sync::Arc;
 
+pub use describe::Describe;
 pub use select::{Query, Rows, Select, SelectOptions};
-pub use write::{Conditional, Effect, Increment, Mutations, Verdict, Write, batch};
+pub use write::{Conditional, Effect, Increment, ListEdits, Mutations, Verdict, Write, batch};
 
 use crate::error::{Result, invalid, unsupported};
 use crate::expression::{ColumnSpec, Resolver, Value};
@@ -24,7 +28,7 @@ pub struct Prepared {
     pub variables: Vec<ColumnSpec>,
     /// The markers that make up the partition key, in its order. Empty unless they make up all of it.
     pub partition_key_markers: Vec<u16>,
-    /// The columns of the result. Empty unless this is a SELECT.
+    /// The columns of the result. Empty unless this is a SELECT or DESCRIBE.
     pub columns: Vec<ColumnSpec>,
     /// Whether the text would mean something else under another current keyspace.
     pub uses_current_keyspace: bool,
@@ -37,6 +41,7 @@ pub enum Plan {
     Select(Box<Select>),
     Write(Write),
     Schema(Box<SchemaStatement>),
+    Describe(Box<Describe>),
     /// Make this keyspace, which exists, the current one.
     Use(String),
 }
@@ -68,7 +73,7 @@ impl<'a> Catalog<'a> {
 pub fn prepare(text: &str, keyspace: Option<&str>, schema: &Schema) -> Result<Prepared> {
     let (statement, markers) = parse_statement(text)?;
     let mut catalog = Catalog { schema, current: keyspace, used_current: false };
-    let mut resolver = Resolver::default();
+    let mut resolver = Resolver::new(schema, markers);
     let mut columns = Vec::new();
     let plan = match &statement {
         Statement::Select(select) => Plan::Select(Box::new(Select::new(
@@ -83,13 +88,18 @@ pub fn prepare(text: &str, keyspace: Option<&str>, schema: &Schema) -> Result<Pr
             let keyspace_of = |table: &QualifiedName| catalog.keyspace(table).map(String::from);
             Plan::Schema(Box::new(SchemaStatement::new(definition, text, keyspace_of)?))
         }
+        Statement::Describe(description) => {
+            let describe = Describe::new(description, &mut catalog)?;
+            (columns, resolver.size) = (describe.columns(), describe.heap_size());
+            Plan::Describe(Box::new(describe))
+        }
         Statement::Use(name) => schema.require_keyspace(name).map(|()| Plan::Use(name.to_string()))?,
         Statement::Other(feature) => return Err(unsupported!("{feature}")),
     };
     let partition_key_markers = match &plan {
         Plan::Select(select) => select.restrictions().partition_key_markers(),
         Plan::Write(write) => write.partition_key_markers(),
-        Plan::Schema(_) | Plan::Use(_) => None,
+        Plan::Schema(_) | Plan::Describe(_) | Plan::Use(_) => None,
     };
     let heap_size = size_of::<Prepared>() + size_of::<Select>() + 2 * text.len() + resolver.size;
     let variables = resolver.into_variables();
@@ -100,7 +110,10 @@ pub fn prepare(text: &str, keyspace: Option<&str>, schema: &Schema) -> Result<Pr
     Ok(Prepared {
         plan,
         variables,
-        partition_key_markers: partition_key_markers.unwrap_or_default(),
+        // The values of a JSON document have no markers.
+        partition_key_markers: partition_key_markers
+            .filter(|key| key.iter().all(|&at| usize::from(at) < markers))
+            .unwrap_or_default(),
         columns,
         uses_current_keyspace: catalog.used_current,
         heap_size,

@@ -1,12 +1,15 @@
 //! Checks a WHERE clause against a table's key.
 //!
-//! What passes can be answered without filtering: `=` or `IN` on the whole
+//! The key answers `=` or `IN` on the whole
 //! partition key, or a range of tokens; then `=` or `IN` on leading clustering
-//! columns, and a range on the next.
+//! columns, and a range on the next. All else is left to filters.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::error::{Error, Result, invalid, require, unsupported};
+use super::filter::{Filter, Filtering};
+use super::predicate::{Comparison, target};
+use crate::error::{Result, invalid, require, unsupported};
 use crate::expression::{Expr, Resolver, label};
 use crate::schema::{Column, ColumnKind, Table};
 use crate::syntax::ast::{Operator, Relation, Term};
@@ -40,8 +43,7 @@ pub(super) struct Step {
 pub(super) struct Bound {
     pub span: Span,
     pub value: Expr,
-    pub lower: bool,
-    pub inclusive: bool,
+    pub comparison: Comparison,
 }
 
 #[derive(Debug, Default)]
@@ -53,114 +55,134 @@ pub(super) struct Restrictions {
     pub prefix: Vec<Step>,
     /// At most one lower and one upper bound, starting at the column after the prefix.
     pub bounds: Vec<Bound>,
+    prefix_len: usize,
+    /// The positions of the key columns that `=` fixes, even after a gap.
+    singles: BTreeSet<usize>,
 }
 
-/// Why a WHERE clause is not a lookup by key.
-pub(super) enum Gap {
-    /// Some rule is broken whatever the statement is.
-    Error(Error),
-    /// Answering would need filtering.
-    Filtering(String),
+/// How a column has been restricted so far.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Uses {
+    exact: bool,
+    lower: bool,
+    upper: bool,
+    part: bool,
 }
 
-impl From<Error> for Gap {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
+impl Uses {
+    fn add(&mut self, name: &str, comparison: Comparison, whole: bool) -> Result<()> {
+        let exact = whole && comparison == Comparison::Equal;
+        let clashes = if whole { self.part } else { self.lower || self.upper };
+        require!(
+            !(self.exact || clashes || (exact && *self != Self::default())),
+            "{name} is restricted twice; only two bounds go together, or tests of its elements"
+        );
+        let (used, side) = match comparison.is_lower_bound() {
+            _ if exact => (&mut self.exact, ""),
+            _ if !whole => (&mut self.part, ""),
+            true => (&mut self.lower, "lower"),
+            false => (&mut self.upper, "upper"),
+        };
+        require!(!std::mem::replace(used, true) || !whole, "{name} has two {side} bounds");
+        Ok(())
     }
 }
 
 impl Restrictions {
-    pub fn new(relations: &[Relation], table: &Table, resolver: &mut Resolver) -> Result<Self, Gap> {
-        let mut this = Self::default();
-        for relation in relations {
-            this.add(relation, table, resolver)?;
+    pub fn new(relations: &[Relation], table: &Table, resolver: &mut Resolver) -> Result<(Self, Filtering)> {
+        let (mut this, mut filtering) = (Self::default(), Filtering::default());
+        let mut uses = vec![Uses::default(); table.columns.len()];
+        for Relation { left, operator, right } in relations {
+            let sides = match (operator, right) {
+                (Operator::NotEqual, _) => return Err(invalid!("WHERE cannot use !=")),
+                (Operator::IsNot, _) => return Err(invalid!("IS NOT NULL is only for materialized views")),
+                (Operator::Like, _) => return Err(unsupported!("LIKE")),
+                (Operator::Between, Term::Tuple(ends)) => {
+                    vec![(Operator::GreaterOrEqual, &ends[0]), (Operator::LessOrEqual, &ends[1])]
+                }
+                (Operator::In, Term::Tuple(terms))
+                    if terms.len() == 1 && !matches!(left, Term::Call(..) | Term::Element(..)) =>
+                {
+                    vec![(Operator::Equal, &terms[0])]
+                }
+                _ => vec![(*operator, right)],
+            };
+            for side in sides {
+                match left {
+                    Term::Call(_, columns) => this.add_token(columns, side, table, resolver)?,
+                    _ => this.add(left, side, table, resolver, &mut uses, &mut filtering)?,
+                }
+            }
         }
-        this.arranged(table)
+        this.arrange(table, &mut filtering)?;
+        Ok((this, filtering))
     }
 
-    /// The restrictions that an INSERT implies. `values` has one for each key column, in order.
+    /// The restrictions that an INSERT implies. `values` are for the leading key columns, in order.
     pub fn exactly(values: Vec<Expr>, table: &Table) -> Self {
         let step = |(at, value)| Step {
             span: Span { columns: at..at + 1, tuple: false },
             choice: Choice::One(value),
         };
+        let prefix_len = values.len() - table.partition_key().len();
         let mut steps = values.into_iter().enumerate().map(step);
         Self {
             partition: steps.by_ref().take(table.partition_key().len()).collect(),
             prefix: steps.collect(),
+            prefix_len,
             ..Self::default()
         }
     }
 
-    fn add(&mut self, relation: &Relation, table: &Table, resolver: &mut Resolver) -> Result<(), Gap> {
-        let Relation { left, operator, right } = relation;
-        let span = match (left, operator) {
-            (_, Operator::NotEqual) => return Err(invalid!("WHERE cannot use !=").into()),
-            (_, Operator::IsNot) => return Err(invalid!("IS NOT NULL is only for materialized views").into()),
-            (_, Operator::Like) => return Err(unsupported!("LIKE").into()),
-            (_, Operator::Between) => return Err(unsupported!("BETWEEN; use >= and <=").into()),
-            (Term::Call(_, columns), _) => return Ok(self.add_token(columns, relation, table, resolver)?),
-            (Term::Tuple(columns), _) => tuple_span(columns, table)?,
-            (Term::Column(name), _) => {
-                table.position(name).map(|at| Span { columns: at..at + 1, tuple: false })?
-            }
-            _ => return Err(Gap::Filtering(format!("{} is only part of a column", label(left)))),
+    fn add(
+        &mut self,
+        left: &Term,
+        (operator, right): (Operator, &Term),
+        table: &Table,
+        resolver: &mut Resolver,
+        uses: &mut [Uses],
+        filtering: &mut Filtering,
+    ) -> Result<()> {
+        let span = match left {
+            Term::Tuple(columns) => tuple_span(columns, table)?,
+            _ => target(left, table).map(|at| Span { columns: at..at + 1, tuple: false })?,
         };
+        let (start, comparison) = (span.columns.start, Comparison::of(operator));
         let columns = &table.columns[span.columns.clone()];
-        let Column { name, kind, .. } = &columns[0];
-        let choice = match (operator, right) {
-            _ if *kind == ColumnKind::Regular => {
-                return Err(Gap::Filtering(format!("{name} is not part of the primary key")));
-            }
-            (Operator::Contains | Operator::ContainsKey, _) => {
-                return Err(Gap::Filtering(format!("CONTAINS looks inside {name}")));
-            }
-            (Operator::Equal, _) => Choice::One(span.value(right, columns, resolver)?),
-            (Operator::In, Term::Tuple(terms)) => match &terms[..] {
-                [term] => Choice::One(span.value(term, columns, resolver)?),
-                _ => Choice::Any(
-                    terms.iter().map(|term| span.value(term, columns, resolver)).collect::<Result<_>>()?,
-                ),
-            },
-            (Operator::In, _) => {
-                let ty = Type::List(Box::new(span.ty(columns)));
-                Choice::List(resolver.value(right, &format!("in({})", names(columns, ",")), &ty)?, ty)
-            }
-            _ if *kind == ColumnKind::Partition => {
-                return Err(Gap::Filtering(format!(
-                    "partitions are not in order of {name} (compare token({name}) instead)"
-                )));
-            }
-            _ => {
-                let lower = is_lower(*operator);
-                if self
-                    .bounds
-                    .iter()
-                    .any(|bound| bound.lower == lower && bound.span.columns.start == span.columns.start)
-                {
-                    return Err(
-                        invalid!("{name} has two {} bounds", if lower { "lower" } else { "upper" }).into()
-                    );
-                }
-                let inclusive = matches!(operator, Operator::LessOrEqual | Operator::GreaterOrEqual);
-                self.bounds.push(Bound {
-                    value: span.value(right, columns, resolver)?,
-                    span,
-                    lower,
-                    inclusive,
+        let column @ Column { name, .. } = &columns[0];
+        let whole = matches!(left, Term::Column(_) | Term::Tuple(_))
+            && !matches!(operator, Operator::Contains | Operator::ContainsKey);
+        for at in span.columns.clone().take(if comparison.needs_order() { 1 } else { usize::MAX }) {
+            uses[at].add(&table.columns[at].name, comparison, whole)?;
+        }
+        if !whole || !column.is_key() {
+            require!(!span.tuple, "CONTAINS takes one column, not a tuple of them");
+            filtering.add(Filter::new(start, left, operator, right, table, resolver)?, || match whole {
+                true => format!("{name} is not part of the primary key"),
+                false => format!("this looks inside {name}"),
+            });
+            return Ok(());
+        }
+        let value = |term: &Term, resolver: &mut Resolver| span.value(term, columns, resolver);
+        match Choice::new((operator, right), (&names(columns, ","), &span.ty(columns)), resolver, value)? {
+            choice if comparison.needs_order() && column.kind == ColumnKind::Partition => {
+                filtering.add(Filter::on_key(&span, comparison, choice, table)?, || {
+                    format!("partitions are not in order of {name} (compare token({name}) instead)")
                 });
-                return Ok(());
             }
-        };
-        let steps = if *kind == ColumnKind::Partition { &mut self.partition } else { &mut self.prefix };
-        steps.push(Step { span, choice });
+            Choice::One(value) if comparison.needs_order() => {
+                self.bounds.push(Bound { span, value, comparison })
+            }
+            choice if column.kind == ColumnKind::Partition => self.partition.push(Step { span, choice }),
+            choice => self.prefix.push(Step { span, choice }),
+        }
         Ok(())
     }
 
     fn add_token(
         &mut self,
         columns: &[Term],
-        relation: &Relation,
+        (operator, right): (Operator, &Term),
         table: &Table,
         resolver: &mut Resolver,
     ) -> Result<()> {
@@ -173,70 +195,79 @@ impl Restrictions {
             "token() must be given the whole partition key, in order: token({})",
             names(key, ", ")
         );
-        let operator = relation.operator;
         require!(
             matches!(operator, Equal | Less | LessOrEqual | Greater | GreaterOrEqual),
             "a token can be compared only by =, <, <=, > and >="
         );
-        let clashes =
-            |other: Operator| other == Equal || operator == Equal || is_lower(other) == is_lower(operator);
+        let clashes = |other: Operator| {
+            other == Equal
+                || operator == Equal
+                || Comparison::of(other).is_lower_bound() == Comparison::of(operator).is_lower_bound()
+        };
         require!(
             !self.tokens.iter().any(|(other, _)| clashes(*other)),
             "the token is bounded twice on one side"
         );
-        self.tokens.push((operator, resolver.value(&relation.right, "partition key token", &Type::Bigint)?));
+        self.tokens.push((operator, resolver.value(right, "partition key token", &Type::Bigint)?));
         Ok(())
     }
 
-    /// Puts the steps in the order of the key, and checks that they neither overlap nor leave gaps.
-    fn arranged(mut self, table: &Table) -> Result<Self, Gap> {
-        self.partition.sort_by_key(|step| step.span.columns.start);
-        self.prefix.sort_by_key(|step| step.span.columns.start);
+    /// Puts the steps in the order of the key, and leaves those that follow a gap to filters.
+    fn arrange(&mut self, table: &Table, filtering: &mut Filtering) -> Result<()> {
         let name = |position: usize| &table.columns[position].name;
-        let steps = self.partition.iter().chain(&self.prefix).map(|step| (&step.span, true));
-        let mut spans: Vec<_> = steps.chain(self.bounds.iter().map(|bound| (&bound.span, false))).collect();
-        spans.sort_by_key(|(span, _)| span.columns.start);
-
-        // The sort is stable, so a bound comes after any step on its column and is seen to overlap.
-        let mut next = 0;
-        for (span, exact) in spans {
-            let start = span.columns.start;
-            if start < next {
-                return Err(invalid!(
-                    "{} is restricted twice; = and IN allow no other relation",
-                    name(start)
-                )
-                .into());
-            } else if start > next {
-                return Err(Gap::Filtering(format!(
-                    "{} is restricted, but {} is not fixed by = or IN",
-                    name(start),
-                    name(next)
-                )));
-            } else if exact {
-                next = span.columns.end;
+        let unfixed =
+            |at, gap| format!("{} is restricted, but {} is not fixed by = or IN", name(at), name(gap));
+        let leading = |steps: &mut Vec<Step>, mut next: usize| {
+            steps.sort_by_key(|step| step.span.columns.start);
+            let fits = |step: &&Step| {
+                (step.span.columns.start == next).then(|| next = step.span.columns.end).is_some()
+            };
+            (steps.iter().take_while(fits).count(), next)
+        };
+        let singles =
+            self.partition.iter().chain(&self.prefix).filter(|it| matches!(it.choice, Choice::One(_)));
+        self.singles = singles.flat_map(|step| step.span.columns.clone()).collect();
+        let first = table.partition_key().len();
+        let (fixed, _) = leading(&mut self.partition, 0);
+        if fixed < first {
+            for Step { span, choice } in self.partition.drain(..) {
+                filtering.add(Filter::on_key(&span, Comparison::Equal, choice, table)?, || {
+                    format!("partition key column {} is not fixed by = or IN", name(fixed))
+                });
+            }
+            if let Some(span) =
+                self.prefix.iter().map(|it| &it.span).chain(self.bounds.iter().map(|it| &it.span)).next()
+            {
+                filtering.reason.get_or_insert_with(|| unfixed(span.columns.start, fixed));
             }
         }
-        if (1..table.partition_key().len()).contains(&next) {
-            return Err(Gap::Filtering(format!(
-                "partition key column {} is not fixed by = or IN",
-                name(next)
-            )));
+        let (steps, next) = leading(&mut self.prefix, first);
+        self.prefix_len = next - first;
+        let steps = self.prefix.drain(steps..).map(|Step { span, choice }| (span, Comparison::Equal, choice));
+        let bounds = self.bounds.extract_if(.., |bound| bound.span.columns.start != next);
+        for (span, comparison, choice) in
+            steps.chain(bounds.map(|it| (it.span, it.comparison, Choice::One(it.value))))
+        {
+            filtering
+                .add(Filter::on_key(&span, comparison, choice, table)?, || unfixed(span.columns.start, next));
         }
-        Ok(self)
+        Ok(())
     }
 
     /// How many clustering columns `=` and `IN` fix.
     #[inline]
     pub fn prefix_len(&self) -> usize {
-        self.prefix.last().map_or(0, |step| step.span.columns.end - self.partition.len())
+        self.prefix_len
+    }
+
+    #[inline]
+    pub fn restricts_clustering(&self) -> bool {
+        !(self.prefix.is_empty() && self.bounds.is_empty())
     }
 
     /// Whether `=` gives the column at `position` a single value.
     pub fn is_single(&self, position: usize) -> bool {
-        self.prefix
-            .iter()
-            .any(|step| step.span.columns.contains(&position) && matches!(step.choice, Choice::One(_)))
+        self.singles.contains(&position)
     }
 
     pub fn has_in(&self) -> bool {
@@ -253,7 +284,11 @@ impl Restrictions {
 }
 
 impl Span {
-    fn ty(&self, columns: &[Column]) -> Type {
+    pub fn name(&self, columns: &[Column]) -> String {
+        if self.tuple { format!("({})", names(columns, ",")) } else { columns[0].name.clone() }
+    }
+
+    pub fn ty(&self, columns: &[Column]) -> Type {
         match self.tuple {
             true => {
                 Type::Frozen(Box::new(Type::Tuple(columns.iter().map(|column| column.ty.clone()).collect())))
@@ -266,7 +301,7 @@ impl Span {
         if !self.tuple {
             return resolver.value(term, &columns[0].name, &columns[0].ty);
         }
-        let name = format!("({})", names(columns, ","));
+        let name = self.name(columns);
         let Term::Tuple(terms) = term else { return resolver.value(term, &name, &self.ty(columns)) };
         require!(terms.len() == columns.len(), "{name} needs {} values, not {}", columns.len(), terms.len());
         let values =
@@ -285,10 +320,6 @@ fn tuple_span(terms: &[Term], table: &Table) -> Result<Span> {
         names(table.clustering_key(), ", ")
     );
     Ok(Span { columns, tuple: true })
-}
-
-fn is_lower(operator: Operator) -> bool {
-    matches!(operator, Operator::Greater | Operator::GreaterOrEqual)
 }
 
 pub(super) fn names(columns: &[Column], separator: &str) -> String {

@@ -1,15 +1,17 @@
-//! The keyspaces and tables that users have defined.
+//! The keyspaces, tables and types that users have defined.
 //!
 //! A [`SchemaChange`] holds an outcome, not a command: nodes that apply the same
 //! changes in the same order hold the same schema, byte for byte, and none runs a
 //! check again. Storage ids and column ids are never reused, so the data of a
 //! truncated table or a dropped column cannot come back under its old name.
 
+mod create;
 mod events;
 mod options;
 mod replication;
 mod statement;
 mod table;
+mod user_type;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +23,8 @@ use bincode::{Decode, Encode};
 use gyre_ring::Replication;
 use gyre_storage::TableId;
 
-pub use events::{EventKind, SchemaEvent};
+pub(crate) use create::{create_keyspace, create_table, create_type};
+pub use events::{EventKind, EventTarget, SchemaEvent};
 pub(crate) use options::table_option_columns;
 pub(crate) use replication::describe_replication;
 pub use statement::SchemaStatement;
@@ -30,6 +33,7 @@ pub(crate) use table::{key_component, push_key_component};
 
 use crate::error::{Error, Result, did_you_mean, invalid};
 use crate::system;
+use crate::types::{UserType, UserTypes};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Keyspace {
@@ -41,6 +45,8 @@ pub struct Keyspace {
     /// Only echoed: every write is durable.
     pub durable_writes: bool,
     pub tables: BTreeMap<String, Arc<Table>>,
+    /// Tables and other types hold copies of those that they use.
+    pub types: UserTypes,
 }
 
 impl Keyspace {
@@ -82,7 +88,7 @@ pub struct Schema {
 /// The difference between one schema and the next.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum SchemaChange {
-    /// Creates a keyspace, or alters one and keeps its tables.
+    /// Creates a keyspace, or alters one and keeps its tables and types.
     PutKeyspace {
         name: String,
         replication: Replication,
@@ -95,6 +101,15 @@ pub enum SchemaChange {
     /// Creates, alters or truncates a table.
     PutTable(Arc<Table>),
     DropTable {
+        keyspace: String,
+        name: String,
+    },
+    /// Creates a type, or alters it wherever it is used.
+    PutType {
+        keyspace: String,
+        definition: Arc<UserType>,
+    },
+    DropType {
         keyspace: String,
         name: String,
     },
@@ -152,6 +167,7 @@ impl Schema {
                     automatic: *automatic,
                     durable_writes: *durable_writes,
                     tables: keyspaces.get(name).map(|old| old.tables.clone()).unwrap_or_default(),
+                    types: keyspaces.get(name).map(|old| old.types.clone()).unwrap_or_default(),
                 };
                 keyspaces.insert(name.clone(), Arc::new(keyspace));
             }
@@ -165,6 +181,16 @@ impl Schema {
             SchemaChange::DropTable { keyspace, name } => {
                 if let Some(keyspace) = keyspaces.get_mut(keyspace) {
                     Arc::make_mut(keyspace).tables.remove(name);
+                }
+            }
+            SchemaChange::PutType { keyspace, definition } => {
+                if let Some(keyspace) = keyspaces.get_mut(keyspace) {
+                    Arc::make_mut(keyspace).put_type(definition);
+                }
+            }
+            SchemaChange::DropType { keyspace, name } => {
+                if let Some(keyspace) = keyspaces.get_mut(keyspace) {
+                    Arc::make_mut(keyspace).types.remove(name);
                 }
             }
         }

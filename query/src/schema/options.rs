@@ -53,6 +53,9 @@ const TABLE_OPTIONS: [(&str, Kind, &str); 20] = [
     ("speculative_retry", Kind::Text, "99p"),
 ];
 
+/// Cassandra 5.0 no longer takes these, so DESCRIBE shows them only if they were set.
+pub(super) const RETIRED_OPTIONS: [&str; 2] = ["dclocal_read_repair_chance", "read_repair_chance"];
+
 impl Kind {
     fn ty(self) -> Type {
         match self {

@@ -7,14 +7,13 @@ use std::sync::Arc;
 
 use super::options::{Setting, TableOptions};
 use super::replication::Requested;
-use super::table::column_type;
-use super::{Keyspace, Schema, SchemaChange, Table};
+use super::{Column, Keyspace, Schema, SchemaChange, Table, user_type};
 use crate::error::{Error, Result, invalid, unsupported};
-use crate::syntax::ast::{self, Alteration, Definition, Properties, QualifiedName};
+use crate::syntax::ast::{self, Alteration, Definition, Properties, QualifiedName, TypeAction};
 use crate::types::Type;
 use crate::{limits, system};
 
-/// CREATE, ALTER, DROP or TRUNCATE, of a keyspace or a table.
+/// CREATE, ALTER, DROP or TRUNCATE, of a keyspace, a table or a type.
 #[derive(Debug)]
 pub struct SchemaStatement {
     keyspace: String,
@@ -32,12 +31,13 @@ enum Action {
     AlterTable(String, Edit),
     DropTable(String),
     Truncate(String),
+    Type(String, TypeAction),
 }
 
 /// The flags are the `IF [NOT] EXISTS` that concerns the columns.
 #[derive(Debug)]
 enum Edit {
-    Add(Vec<(String, Type)>, bool),
+    Add(Vec<Column>, bool),
     Drop(Vec<String>, bool),
     Rename(Vec<(String, String)>, bool),
     Options(TableOptions),
@@ -52,9 +52,11 @@ impl SchemaStatement {
         use ast::Action::*;
         let keyspace = match action {
             CreateKeyspace(name, _) | AlterKeyspace(name, _) | DropKeyspace(name) => name.to_string(),
-            CreateTable(table, _) | AlterTable(table, _) | DropTable(table) | Truncate(table) => {
-                keyspace_of(table)?
-            }
+            CreateTable(table, _)
+            | AlterTable(table, _)
+            | DropTable(table)
+            | Truncate(table)
+            | Type(table, _) => keyspace_of(table)?,
         };
         system::refuse_change(&keyspace)?;
         let action = match action {
@@ -80,6 +82,7 @@ impl SchemaStatement {
             }
             DropTable(table) => Action::DropTable(table.name.to_string()),
             Truncate(table) => Action::Truncate(table.name.to_string()),
+            Type(name, action) => Action::Type(name.name.to_string(), action.clone()),
         };
         Ok(Self { keyspace, lenient: *lenient, action })
     }
@@ -107,7 +110,12 @@ impl SchemaStatement {
                 automatic: requested.is_none(),
                 durable_writes: *durable_writes,
             },
-            (Action::CreateTable(_), None) => return Err(schema.no_keyspace(&self.keyspace)),
+            (Action::CreateTable(_) | Action::Type(_, TypeAction::Create(_)), None) => {
+                return Err(schema.no_keyspace(&self.keyspace));
+            }
+            (Action::Type(name, action), Some(keyspace)) => {
+                return user_type::evaluate(keyspace, name, action, self.lenient);
+            }
             (_, None) => return excuse(schema.no_keyspace(&self.keyspace)),
             (Action::AlterKeyspace(requested, durable_writes), Some(old)) => {
                 let chosen = (!old.automatic).then_some(&old.replication);
@@ -128,6 +136,7 @@ impl SchemaStatement {
                     return exists(&table.name);
                 }
                 let mut table = table.clone();
+                table.bind_types(&keyspace.types)?;
                 // The storage id makes the uuid unique even if the random bits repeat.
                 let bits =
                     xxhash_rust::xxh3::xxh3_128_with_seed(&random.to_be_bytes(), schema.next_storage.0);
@@ -135,21 +144,29 @@ impl SchemaStatement {
                 table.storage = schema.next_storage;
                 SchemaChange::PutTable(Arc::new(table))
             }
-            (Action::AlterTable(table, _) | Action::DropTable(table) | Action::Truncate(table), Some(_)) => {
-                match schema.require_table(&self.keyspace, table) {
-                    Ok(table) => return self.change_table(table, schema),
-                    Err(error) => return excuse(error),
-                }
-            }
+            (
+                Action::AlterTable(table, _) | Action::DropTable(table) | Action::Truncate(table),
+                Some(keyspace),
+            ) => match schema.require_table(&self.keyspace, table) {
+                Ok(table) => return self.change_table(table, keyspace, schema),
+                Err(error) => return excuse(error),
+            },
         };
         Ok(Some(change))
     }
 
-    fn change_table(&self, old: &Table, schema: &Schema) -> Result<Option<SchemaChange>> {
+    fn change_table(
+        &self,
+        old: &Table,
+        keyspace: &Keyspace,
+        schema: &Schema,
+    ) -> Result<Option<SchemaChange>> {
         let mut table = old.clone();
         match &self.action {
             Action::AlterTable(_, edit) => {
-                edit.apply(&mut table).and_then(|()| table.check_counters(Error::Config))?
+                edit.apply(&mut table)?;
+                table.bind_types(&keyspace.types)?;
+                table.check_counters(Error::Config)?;
             }
             Action::Truncate(_) => table.storage = schema.next_storage,
             _ => return Ok(Some(SchemaChange::DropTable { keyspace: table.keyspace, name: table.name })),
@@ -162,9 +179,7 @@ impl Edit {
     fn new(alteration: &Alteration, text: &str) -> Result<Self> {
         Ok(match alteration {
             Alteration::Add { columns, lenient } => {
-                let columns =
-                    columns.iter().map(|column| Ok((column.name.to_string(), column_type(column)?)));
-                Self::Add(columns.collect::<Result<_>>()?, *lenient)
+                Self::Add(columns.iter().map(Column::define).collect::<Result<_>>()?, *lenient)
             }
             Alteration::Drop { timestamp: Some(_), .. } => {
                 return Err(unsupported!("dropping a column USING TIMESTAMP"));
@@ -188,9 +203,9 @@ impl Edit {
     fn apply(&self, table: &mut Table) -> Result<()> {
         match self {
             Self::Add(columns, lenient) => {
-                columns.iter().try_for_each(|(name, ty)| match table.column(name) {
+                columns.iter().try_for_each(|column| match table.column(&column.name) {
                     Some(_) if *lenient => Ok(()),
-                    _ => table.add_column(name, ty.clone()),
+                    _ => table.add_column(column.clone()),
                 })
             }
             Self::Drop(columns, lenient) => columns.iter().try_for_each(|name| match table.column(name) {

@@ -9,12 +9,16 @@ use gyre_storage::{ColumnId, TableId};
 use crate::error::{Error, Result, did_you_mean, invalid, require, unsupported};
 use crate::limits;
 use crate::syntax::ast::{ColumnDefinition, CreateTable};
-use crate::types::{Type, order};
+use crate::types::{Type, UserTypes, order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum ColumnKind {
     Partition,
-    Clustering { descending: bool },
+    Clustering {
+        descending: bool,
+    },
+    /// Shared by the rows of a partition.
+    Static,
     Regular,
 }
 
@@ -27,6 +31,27 @@ pub struct Column {
 }
 
 impl Column {
+    /// A column as a statement defines it, before a table gives it an id and looks up its type.
+    pub(super) fn define(
+        ColumnDefinition { name, ty, is_static, masked }: &ColumnDefinition,
+    ) -> Result<Self> {
+        if *masked {
+            return Err(unsupported!("data masking ({name})"));
+        }
+        let kind = if *is_static { ColumnKind::Static } else { ColumnKind::Regular };
+        Ok(Self { id: ColumnId(0), name: name.to_string(), ty: ty.declared()?, kind })
+    }
+
+    #[inline]
+    pub fn is_key(&self) -> bool {
+        matches!(self.kind, ColumnKind::Partition | ColumnKind::Clustering { .. })
+    }
+
+    #[inline]
+    pub fn is_static(&self) -> bool {
+        self.kind == ColumnKind::Static
+    }
+
     #[inline]
     pub fn is_descending(&self) -> bool {
         self.kind == ColumnKind::Clustering { descending: true }
@@ -41,7 +66,8 @@ pub struct Table {
     pub storage: TableId,
     pub keyspace: String,
     pub name: String,
-    /// As `SELECT *` lists them: the primary key in its order, then the others by name.
+    /// As `SELECT *` lists them: the primary key in its order, then the static columns and the
+    /// regular ones, each by name.
     pub columns: Vec<Column>,
     pub gc_grace_seconds: u32,
     /// In seconds; 0 for none.
@@ -82,7 +108,7 @@ impl Table {
             next_column: 0,
         };
         for column in &definition.columns {
-            table.add_column(&column.name, column_type(column)?)?;
+            table.add_column(Column::define(column)?)?;
         }
 
         let order = &definition.properties.clustering_order;
@@ -97,22 +123,27 @@ impl Table {
         });
         for (name, kind) in key.partition.iter().map(|name| (name, ColumnKind::Partition)).chain(clustering) {
             let column = table.columns.remove(table.position(name)?);
-            require!(column.kind == ColumnKind::Regular, "the PRIMARY KEY names {name} twice");
-            require!(!column.ty.has_duration(), "{name} cannot be part of the key: durations have no order");
+            require!(!column.is_key(), "the PRIMARY KEY names {name} twice");
+            require!(!column.is_static(), "{name} is static, so it cannot be part of the key");
+            require!(
+                !column.ty.is_multi_cell(),
+                "{name} is part of the key, so it must be frozen<{}>",
+                column.ty
+            );
             require!(column.ty != Type::Counter, "{name} is a counter, so it cannot be part of the key");
             table.columns.insert(table.key_columns, Column { kind, ..column });
             table.key_columns += 1;
         }
-        if table.regular_columns().iter().any(|column| column.ty == Type::Counter) {
+        if table.value_columns().iter().any(|column| column.ty == Type::Counter) {
             table.options.insert(COUNTERS.into(), Vec::new());
         }
         Ok(table)
     }
 
-    /// Whether its regular columns are counters. That is settled for good when it is created.
+    /// Whether its columns outside the key are counters. That is settled for good when it is created.
     #[inline]
     pub fn has_counters(&self) -> bool {
-        match self.regular_columns().first() {
+        match self.value_columns().first() {
             Some(column) => column.ty == Type::Counter,
             None => self.options.contains_key(COUNTERS),
         }
@@ -122,7 +153,7 @@ impl Table {
     /// not fit in one class of error for CREATE and in another for ALTER, which `misfit` gives.
     pub(super) fn check_counters(&self, misfit: fn(String) -> Error) -> Result<()> {
         let counters = self.options.contains_key(COUNTERS);
-        if let Some(odd) = self.regular_columns().iter().find(|it| (it.ty == Type::Counter) != counters) {
+        if let Some(odd) = self.value_columns().iter().find(|it| (it.ty == Type::Counter) != counters) {
             let Column { name, ty, .. } = odd;
             return Err(misfit(format!(
                 "counters need a table of their own, so {self} cannot hold {name} {ty}"
@@ -132,6 +163,28 @@ impl Table {
             !counters || self.default_ttl == 0,
             "counters cannot expire, so {self} cannot have a default TTL"
         );
+        Ok(())
+    }
+
+    /// Looks up the user-defined types of its columns, and applies the rules that depend on them.
+    pub(super) fn bind_types(&mut self, types: &UserTypes) -> Result<()> {
+        let clustered = !self.clustering_key().is_empty();
+        for column in &mut self.columns {
+            column.ty = column.ty.bound(&self.keyspace, types)?;
+            let Column { name, ty, .. } = &*column;
+            require!(
+                !(column.is_key() && ty.has_duration()),
+                "{name} cannot be part of the key: durations have no order"
+            );
+            require!(
+                clustered || !column.is_static(),
+                "{name} cannot be static: without clustering columns, a partition has only one row"
+            );
+            require!(
+                !(ty.is_multi_cell() && ty.parts().into_iter().any(Type::is_multi_cell)),
+                "type {ty} has a collection that is not frozen, so {name} must be frozen<{ty}>"
+            );
+        }
         Ok(())
     }
 
@@ -157,45 +210,54 @@ impl Table {
         &self.columns[self.partition_columns..self.key_columns]
     }
 
+    pub fn has_statics(&self) -> bool {
+        self.value_columns().first().is_some_and(Column::is_static)
+    }
+
+    /// The static and the regular columns.
     #[inline]
-    pub fn regular_columns(&self) -> &[Column] {
+    pub fn value_columns(&self) -> &[Column] {
         &self.columns[self.key_columns..]
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.search(name).ok().map(|position| &self.columns[position])
+        self.search(name).map(|position| &self.columns[position])
     }
 
-    /// Where the column is in `columns`, or where a regular one of that name would go.
-    fn search(&self, name: &str) -> Result<usize, usize> {
-        if let Some(position) = self.columns[..self.key_columns].iter().position(|column| column.name == name)
-        {
-            return Ok(position);
-        }
-        let found = self.regular_columns().binary_search_by(|column| column.name.as_str().cmp(name));
+    fn search(&self, name: &str) -> Option<usize> {
+        let in_key = self.columns[..self.key_columns].iter().position(|column| column.name == name);
+        in_key.or_else(|| self.place(name, false).or_else(|_| self.place(name, true)).ok())
+    }
+
+    /// Where a static or regular column is in `columns`, or where it would go.
+    fn place(&self, name: &str, is_static: bool) -> Result<usize, usize> {
+        let found =
+            self.value_columns().binary_search_by_key(&(!is_static, name), |it| (!it.is_static(), &it.name));
         found.map(|index| self.key_columns + index).map_err(|index| self.key_columns + index)
     }
 
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
-        self.search(name).map_err(|_| {
+        self.search(name).ok_or_else(|| {
             let hint = did_you_mean(name, self.columns.iter().map(|column| column.name.as_str()));
             invalid!("table {self} has no column {name}{hint}")
         })
     }
 
-    fn vacancy(&self, name: &str) -> Result<usize> {
-        self.search(name).err().ok_or_else(|| invalid!("table {self} already has a column {name}"))
+    fn require_vacant(&self, name: &str) -> Result<()> {
+        require!(self.search(name).is_none(), "table {self} already has a column {name}");
+        Ok(())
     }
 
-    pub(crate) fn add_column(&mut self, name: &str, ty: Type) -> Result<()> {
+    /// Gives the column its id.
+    pub(crate) fn add_column(&mut self, column: Column) -> Result<()> {
         require!(
             self.columns.len() < limits::COLUMNS,
             "a table may have at most {} columns",
             limits::COLUMNS
         );
-        let column =
-            Column { id: ColumnId(self.next_column), name: name.into(), ty, kind: ColumnKind::Regular };
-        self.columns.insert(self.vacancy(name)?, column);
+        self.require_vacant(&column.name)?;
+        let (Ok(place) | Err(place)) = self.place(&column.name, column.is_static());
+        self.columns.insert(place, Column { id: ColumnId(self.next_column), ..column });
         self.next_column += 1;
         Ok(())
     }
@@ -213,7 +275,7 @@ impl Table {
             position < self.key_columns,
             "only primary key columns can be renamed, and {from} is not one"
         );
-        self.vacancy(to)?;
+        self.require_vacant(to)?;
         self.columns[position].name = to.into();
         Ok(())
     }
@@ -234,21 +296,6 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.keyspace, self.name)
-    }
-}
-
-/// The type that a definition gives its column, if Gyre can store that.
-pub(super) fn column_type(column: &ColumnDefinition) -> Result<Type> {
-    let ColumnDefinition { name, ty, is_static, masked } = column;
-    let frozen = ty.frozen()?;
-    if *is_static {
-        Err(unsupported!("static columns ({name})"))
-    } else if *masked {
-        Err(unsupported!("data masking ({name})"))
-    } else if ty.is_collection() {
-        Err(unsupported!("collections that are not frozen; declare {name} as frozen<{ty}>"))
-    } else {
-        Ok(frozen)
     }
 }
 

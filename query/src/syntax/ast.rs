@@ -19,6 +19,7 @@ pub enum Statement<'a> {
     Batch(Box<Batch<'a>>),
     Definition(Box<Definition<'a>>),
     Use(Name<'a>),
+    Describe(Description<'a>),
     /// A statement known only by its leading words; holds the feature's name.
     Other(&'static str),
 }
@@ -141,7 +142,8 @@ pub enum Condition<'a> {
 #[derive(Debug)]
 pub enum Change<'a> {
     Insert(Vec<Name<'a>>, Vec<Term<'a>>),
-    InsertJson,
+    /// The document, and whether columns that it leaves out are unset rather than null.
+    InsertJson(Term<'a>, bool),
     /// Targets and their values. `c += x` is read as `c = c + x`.
     Update(Vec<(Term<'a>, Term<'a>)>),
     /// No targets means whole rows.
@@ -221,6 +223,16 @@ pub enum Alteration<'a> {
     DropCompactStorage,
 }
 
+#[derive(Clone, Debug)]
+pub enum TypeAction {
+    Create(Vec<(String, Type)>),
+    /// The flags are the `IF [NOT] EXISTS` that concerns the fields.
+    Add(String, Type, bool),
+    Rename(Vec<(String, String)>, bool),
+    ChangeType,
+    Drop,
+}
+
 #[derive(Debug)]
 pub enum Action<'a> {
     CreateKeyspace(Name<'a>, Properties<'a>),
@@ -230,6 +242,7 @@ pub enum Action<'a> {
     AlterTable(QualifiedName<'a>, Alteration<'a>),
     DropTable(QualifiedName<'a>),
     Truncate(QualifiedName<'a>),
+    Type(QualifiedName<'a>, TypeAction),
 }
 
 #[derive(Debug)]
@@ -237,4 +250,32 @@ pub struct Definition<'a> {
     pub action: Action<'a>,
     /// `IF EXISTS` or `IF NOT EXISTS`, whichever the action takes.
     pub lenient: bool,
+}
+
+/// A kind of thing that a keyspace holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Table,
+    Type,
+    Function,
+    Aggregate,
+}
+
+#[derive(Debug)]
+pub enum Description<'a> {
+    Cluster,
+    Keyspaces,
+    /// `full` includes the system's keyspaces.
+    Schema {
+        full: bool,
+    },
+    /// `only` leaves out what it holds.
+    Keyspace {
+        name: Option<Name<'a>>,
+        only: bool,
+    },
+    All(Kind),
+    One(Kind, QualifiedName<'a>),
+    /// A keyspace, or else a table.
+    Named(QualifiedName<'a>),
 }

@@ -67,11 +67,12 @@ impl<'a> Parser<'a> {
     fn insert(&mut self) -> Result<Write<'a>> {
         let table = self.table()?;
         let change = if self.eat("JSON") {
-            self.value()?;
-            if self.eat("DEFAULT") && !self.eat("NULL") {
+            let document = self.value()?;
+            let unset = self.eat("DEFAULT") && !self.eat("NULL");
+            if unset {
                 self.expect("UNSET")?;
             }
-            Change::InsertJson
+            Change::InsertJson(document, unset)
         } else {
             let columns = self.parenthesized(Self::column)?;
             self.expect("VALUES")?;

@@ -1,8 +1,8 @@
 //! The grammar of statements that change the schema.
 
 use super::ast::{
-    Action, Alteration, ColumnDefinition, CreateTable, Definition, LiteralKind, PrimaryKey, Properties,
-    Property, Term,
+    Action, Alteration, ColumnDefinition, CreateTable, Definition, LiteralKind, Name, PrimaryKey, Properties,
+    Property, Term, TypeAction,
 };
 use super::parser::Parser;
 use crate::error::Result;
@@ -11,7 +11,7 @@ const IF_EXISTS: &[&str] = &["IF", "EXISTS"];
 const IF_NOT_EXISTS: &[&str] = &["IF", "NOT", "EXISTS"];
 
 impl<'a> Parser<'a> {
-    /// A statement about a keyspace or table, if one is next.
+    /// A statement about a keyspace, table or type, if one is next.
     pub fn definition(&mut self) -> Result<Option<Definition<'a>>> {
         if self.eat("TRUNCATE") {
             let _ = self.eat("TABLE") || self.eat("COLUMNFAMILY");
@@ -20,12 +20,14 @@ impl<'a> Parser<'a> {
         let (create, alter) = (self.sees(0, "CREATE"), self.sees(0, "ALTER"));
         let keyspace = self.sees(1, "KEYSPACE") || self.sees(1, "SCHEMA");
         let table = self.sees(1, "TABLE") || self.sees(1, "COLUMNFAMILY");
-        if !(create || alter || self.sees(0, "DROP")) || !(keyspace || table) {
+        let user_type = self.sees(1, "TYPE");
+        if !(create || alter || self.sees(0, "DROP")) || !(keyspace || table || user_type) {
             return Ok(None);
         }
         self.at += 2;
         let lenient = self.eat_phrase(if create { IF_NOT_EXISTS } else { IF_EXISTS })?;
         let action = match (keyspace, create, alter) {
+            _ if user_type => Action::Type(self.qualified_name("a type")?, self.type_action(create, alter)?),
             (true, true, _) => Action::CreateKeyspace(self.name("a keyspace")?, self.with(false)?),
             (true, _, true) => {
                 let name = self.name("a keyspace")?;
@@ -43,19 +45,12 @@ impl<'a> Parser<'a> {
     /// The feature that the next statement belongs to, if its leading words are enough to refuse it.
     pub fn other_feature(&self) -> Option<&'static str> {
         const ROLES: &str = "roles and permissions";
-        const VERBS: [(&str, &str); 6] = [
-            ("DESCRIBE", "DESCRIBE"),
-            ("DESC", "DESCRIBE"),
-            ("GRANT", ROLES),
-            ("REVOKE", ROLES),
-            ("LIST", ROLES),
-            ("ADD", ROLES),
-        ];
-        const OBJECTS: [(&str, &str); 10] = [
+        const VERBS: [(&str, &str); 4] =
+            [("GRANT", ROLES), ("REVOKE", ROLES), ("LIST", ROLES), ("ADD", ROLES)];
+        const OBJECTS: [(&str, &str); 9] = [
             ("INDEX", "secondary indexes"),
             ("CUSTOM", "secondary indexes"),
             ("MATERIALIZED", "materialized views"),
-            ("TYPE", "user-defined types"),
             ("FUNCTION", "user-defined functions"),
             ("AGGREGATE", "user-defined aggregates"),
             ("TRIGGER", "triggers"),
@@ -71,6 +66,40 @@ impl<'a> Parser<'a> {
         } else {
             find(&VERBS, 0)
         }
+    }
+
+    fn type_action(&mut self, create: bool, alter: bool) -> Result<TypeAction> {
+        if create {
+            self.expect("(")?;
+            let mut fields = vec![(self.name("a field")?.into(), self.ty()?)];
+            while self.eat(",") && !self.sees(0, ")") {
+                fields.push((self.name("a field")?.into(), self.ty()?));
+            }
+            self.expect(")").map(|()| TypeAction::Create(fields))
+        } else if !alter {
+            Ok(TypeAction::Drop)
+        } else if self.eat("ADD") {
+            let lenient = self.eat_phrase(IF_NOT_EXISTS)?;
+            Ok(TypeAction::Add(self.name("a field")?.into(), self.ty()?, lenient))
+        } else if self.eat("RENAME") {
+            let lenient = self.eat_phrase(IF_EXISTS)?;
+            let pairs = self.renamings()?.into_iter().map(|(from, to)| (from.into(), to.into()));
+            Ok(TypeAction::Rename(pairs.collect(), lenient))
+        } else if self.eat("ALTER") {
+            self.name("a field")?;
+            self.expect("TYPE")?;
+            self.ty().map(|_| TypeAction::ChangeType)
+        } else {
+            Err(self.expected("ADD or RENAME"))
+        }
+    }
+
+    fn renamings(&mut self) -> Result<Vec<(Name<'a>, Name<'a>)>> {
+        self.separated("AND", |parser| {
+            let from = parser.column()?;
+            parser.expect("TO")?;
+            Ok((from, parser.column()?))
+        })
     }
 
     fn create_table(&mut self) -> Result<CreateTable<'a>> {
@@ -163,12 +192,7 @@ impl<'a> Parser<'a> {
             })
         } else if self.eat("RENAME") {
             let lenient = self.eat_phrase(IF_EXISTS)?;
-            let pairs = self.separated("AND", |parser| {
-                let from = parser.column()?;
-                parser.expect("TO")?;
-                Ok((from, parser.column()?))
-            })?;
-            Ok(Alteration::Rename { pairs, lenient })
+            Ok(Alteration::Rename { pairs: self.renamings()?, lenient })
         } else if self.eat("WITH") {
             self.properties(false).map(Alteration::With)
         } else if self.eat("ALTER") {

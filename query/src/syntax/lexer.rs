@@ -1,5 +1,7 @@
 //! Cuts text into tokens. Keywords are words here: most of CQL's are also valid names.
 
+use std::borrow::Cow;
+
 use logos::{FilterResult, Lexer, Logos};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -135,4 +137,12 @@ const RESERVED: &[&str] = &[
 
 pub(super) fn is_reserved(word: &str) -> bool {
     RESERVED.iter().any(|reserved| reserved.eq_ignore_ascii_case(word))
+}
+
+/// A name as CQL must write it.
+pub fn quote_name(name: &str) -> Cow<'_, str> {
+    let plain = name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        && !is_reserved(name);
+    if plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")).into() }
 }

@@ -8,10 +8,12 @@
 pub(crate) mod ast;
 mod data;
 mod definition;
+mod describe;
 mod lexer;
 mod parser;
 mod script;
 mod term;
 
+pub(crate) use lexer::quote_name;
 pub(crate) use parser::{parse_statement, parse_term, parse_type};
 pub use script::{Script, ScriptStatement, split_script};

@@ -84,13 +84,15 @@ impl<'a> Parser<'a> {
             Ok(Statement::Batch(Box::new(self.batch()?)))
         } else if self.eat("USE") {
             Ok(Statement::Use(self.name("a keyspace")?))
+        } else if self.eat("DESCRIBE") || self.eat("DESC") {
+            self.description().map(Statement::Describe)
         } else if let Some(definition) = self.definition()? {
             Ok(Statement::Definition(Box::new(definition)))
         } else if let Some(feature) = self.other_feature() {
             self.at = self.lexemes.len();
             Ok(Statement::Other(feature))
         } else if ["CREATE", "ALTER", "DROP"].iter().any(|verb| self.eat(verb)) {
-            Err(self.expected_one_of("KEYSPACE or TABLE", &["KEYSPACE", "TABLE"]))
+            Err(self.expected_one_of("KEYSPACE, TABLE or TYPE", &["KEYSPACE", "TABLE", "TYPE"]))
         } else {
             Err(self.expected_one_of("a statement", &VERBS))
         }
@@ -231,7 +233,9 @@ impl<'a> Parser<'a> {
             _ => {
                 let QualifiedName { keyspace, name } = self.qualified_name("a type")?;
                 let keyspace = keyspace.map(Cow::into_owned);
-                Type::User(Box::new(UserType { keyspace, name: name.into_owned() }))
+                Type::User(
+                    UserType { keyspace, name: name.into(), field_names: vec![], fields: vec![] }.into(),
+                )
             }
         };
         self.depth -= 1;

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::schema::{Table, table_option_columns};
+use gyre_storage::ColumnId;
+
+use crate::schema::{Column, ColumnKind, Table, table_option_columns};
 use crate::syntax::ast::{Action, Statement};
 use crate::syntax::{parse_statement, split_script};
 
@@ -31,7 +33,8 @@ fn define(cql: &str) -> Table {
     .as_u128();
     if table.column("extensions").is_some() {
         for (option, ty, _) in table_option_columns() {
-            table.add_column(option, ty).expect("options have distinct names");
+            let column = Column { id: ColumnId(0), name: option.into(), ty, kind: ColumnKind::Regular };
+            table.add_column(column).expect("options have distinct names");
         }
     }
     table

@@ -20,6 +20,7 @@ pub const RELEASE_VERSION: &str = "5.0.0";
 /// The same must be given in the protocol's SUPPORTED message.
 pub const CQL_VERSION: &str = "3.4.7";
 
+pub(crate) const PARTITIONER: &str = "org.apache.cassandra.dht.Murmur3Partitioner";
 pub(crate) const KEYSPACES: [&str; 4] = ["system", "system_schema", "system_traces", "system_virtual_schema"];
 
 /// What one node knows of its cluster.

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use gyre_storage::{Cell, Content, KeyRef, Marker, MemoryTable, Mutation, Page, Read, Scope, Timestamp};
 
-use super::{CQL_VERSION, ClusterView, KEYSPACES, NodeView, RELEASE_VERSION, tables};
+use super::{CQL_VERSION, ClusterView, KEYSPACES, NodeView, PARTITIONER, RELEASE_VERSION, tables};
 use crate::schema::{ColumnKind, Schema, Table, describe_replication, table_option_columns};
-use crate::types::{order, wire};
+use crate::types::{UserType, order, wire};
 
 /// Drivers expect the one virtual keyspace to be described by itself, not by `system_schema`.
 const VIRTUAL: &str = "system_virtual_schema";
@@ -34,6 +34,11 @@ pub fn read(table: &Table, read: &Read, schema: &Schema, cluster: &ClusterView) 
                     keyspace(&own.name, schema),
                     own.tables.values().map(|table| &**table),
                 );
+            }
+        }
+        (_, "types") => {
+            for user in schema.keyspaces().flat_map(|keyspace| keyspace.types.values()) {
+                rows.add(&describe_type(user));
             }
         }
         _ => {}
@@ -71,7 +76,7 @@ impl Builder<'_> {
         let value = |name: &str| fields.get(name);
         let cells: BTreeMap<_, _> = self
             .table
-            .regular_columns()
+            .value_columns()
             .iter()
             .filter_map(|column| Some((column.id, value(&column.name)?)))
             .collect();
@@ -107,7 +112,7 @@ fn node(node: &NodeView, cluster: &ClusterView) -> Fields {
         ("data_center", node.datacenter.clone().into()),
         ("host_id", node.host_id.0.to_be_bytes().into()),
         ("native_protocol_version", "4".into()),
-        ("partitioner", "org.apache.cassandra.dht.Murmur3Partitioner".into()),
+        ("partitioner", PARTITIONER.into()),
         ("rack", node.rack.clone().into()),
         ("release_version", RELEASE_VERSION.into()),
         ("schema_version", cluster.schema_version.to_be_bytes().into()),
@@ -130,6 +135,16 @@ fn keyspace(name: &str, schema: &Schema) -> Fields {
             "replication",
             collection(replication.len(), replication.iter().flat_map(|(key, value)| [key, value])),
         ),
+    ])
+}
+
+fn describe_type(user: &UserType) -> Fields {
+    let types: Vec<_> = user.fields.iter().map(ToString::to_string).collect();
+    Fields::from([
+        ("keyspace_name", user.keyspace.clone().unwrap_or_default().into()),
+        ("type_name", user.name.clone().into()),
+        ("field_names", collection(types.len(), &user.field_names)),
+        ("field_types", collection(types.len(), &types)),
     ])
 }
 
@@ -158,6 +173,7 @@ fn describe_columns(table: &Table) -> impl Iterator<Item = Fields> {
             ColumnKind::Partition => ("partition_key", index, "none"),
             ColumnKind::Clustering { descending: false } => ("clustering", clustering_index, "asc"),
             ColumnKind::Clustering { descending: true } => ("clustering", clustering_index, "desc"),
+            ColumnKind::Static => ("static", -1, "none"),
             ColumnKind::Regular => ("regular", -1, "none"),
         };
         Fields::from([

@@ -11,11 +11,11 @@ const EPOCH: DateTime = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 pub const EPOCH_DAY: i64 = 1 << 31;
 pub const DAY_MILLIS: i64 = 86_400_000;
 
-fn to_millis(moment: DateTime) -> i64 {
+pub fn to_millis(moment: DateTime) -> i64 {
     moment.duration_since(EPOCH).as_nanos().div_euclid(1_000_000) as i64
 }
 
-fn from_millis(millis: i64) -> Option<DateTime> {
+pub fn from_millis(millis: i64) -> Option<DateTime> {
     EPOCH.checked_add(SignedDuration::from_millis(millis)).ok().filter(|moment| moment.year() >= 0)
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::wire;
 use crate::error::{Result, invalid, require};
 
 const SECOND: i64 = 1_000_000_000;
@@ -21,7 +22,7 @@ const UNITS: [(&str, usize, i64); 10] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Duration([i64; 3]);
+pub struct Duration(pub [i64; 3]);
 
 impl Duration {
     fn checked(parts: [i64; 3]) -> Result<Self> {
@@ -31,14 +32,10 @@ impl Duration {
         Ok(Self(parts))
     }
 
-    /// Reads three zigzag integers. The leading ones of each count the bytes that follow its first.
+    /// Reads three zigzag integers.
     pub fn decode(mut bytes: &[u8]) -> Result<Self> {
         let mut next = || {
-            let first = *bytes.split_off_first()?;
-            let extra = first.leading_ones();
-            let start = u64::from(first) & (0xFF >> extra);
-            let zigzag =
-                bytes.split_off(..extra as usize)?.iter().fold(start, |sum, &b| sum << 8 | u64::from(b));
+            let zigzag = wire::take_vint(&mut bytes)?;
             Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
         };
         match (next(), next(), next()) {
@@ -52,11 +49,7 @@ impl Duration {
     pub fn encode(self) -> Vec<u8> {
         let mut out = Vec::new();
         for part in self.0 {
-            let zigzag = ((part << 1) ^ (part >> 63)) as u64;
-            let extra = ((zigzag | 1).ilog2() as usize / 7).min(8);
-            let start = out.len();
-            out.extend(&u128::from(zigzag).to_be_bytes()[15 - extra..]);
-            out[start] |= (0xFF00u16 >> extra) as u8;
+            wire::put_vint(&mut out, ((part << 1) ^ (part >> 63)) as u64);
         }
         out
     }

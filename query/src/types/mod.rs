@@ -4,21 +4,29 @@
 //! socket to the disk and back. Nothing here builds a tree of values.
 
 pub(crate) mod calendar;
+pub(crate) mod cells;
+mod codec;
 pub(crate) mod counter;
+mod declare;
 pub(crate) mod duration;
 mod normalize;
+pub(crate) mod number;
+mod option;
 pub(crate) mod order;
 pub(crate) mod scalar;
 pub(crate) mod wire;
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 
-use crate::error::{Error, Result, did_you_mean, invalid, require, unsupported};
+pub(crate) use self::declare::UserTypes;
+use crate::error::{Error, Result, did_you_mean, invalid};
+use crate::syntax::quote_name;
 
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     Ascii,
     Bigint,
@@ -45,48 +53,60 @@ pub enum Type {
     Map(Box<Type>, Box<Type>),
     Tuple(Vec<Type>),
     Vector(Box<Type>, u16),
-    User(Box<UserType>),
+    User(Arc<UserType>),
     /// A Java class, named in quotes.
     Custom(String),
     /// Written and read only as a whole. Freezing does not change a value's encoding.
     Frozen(Box<Type>),
 }
 
-/// A reference to a user-defined type.
+/// A user-defined type. As parsed it is only a name; a schema gives it its keyspace and fields.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct UserType {
     pub keyspace: Option<String>,
     pub name: String,
+    pub field_names: Vec<String>,
+    pub fields: Vec<Type>,
 }
 
-/// Each scalar's name and protocol id. The first name of a type is the one it prints as.
-static SCALARS: [(&str, Type, u16); 21] = [
-    ("int", Type::Int, 0x09),
-    ("text", Type::Text, 0x0D),
-    ("bigint", Type::Bigint, 0x02),
-    ("blob", Type::Blob, 0x03),
-    ("timestamp", Type::Timestamp, 0x0B),
-    ("uuid", Type::Uuid, 0x0C),
-    ("ascii", Type::Ascii, 0x01),
-    ("boolean", Type::Boolean, 0x04),
-    ("counter", Type::Counter, 0x05),
-    ("date", Type::Date, 0x11),
-    ("decimal", Type::Decimal, 0x06),
-    ("double", Type::Double, 0x07),
-    ("duration", Type::Duration, 0x15),
-    ("float", Type::Float, 0x08),
-    ("inet", Type::Inet, 0x10),
-    ("smallint", Type::Smallint, 0x13),
-    ("time", Type::Time, 0x12),
-    ("timeuuid", Type::Timeuuid, 0x0F),
-    ("tinyint", Type::Tinyint, 0x14),
-    ("varint", Type::Varint, 0x0E),
-    ("varchar", Type::Text, 0x0D),
+impl UserType {
+    /// The number of the field `name`.
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        self.field_names.iter().position(|field| field == name).ok_or_else(|| {
+            let hint = did_you_mean(name, self.field_names.iter().map(String::as_str));
+            invalid!("type {} has no field {name}{hint}", self.name)
+        })
+    }
+}
+
+/// Each scalar's name, protocol id and Java class. The first name of a type is the one it prints as.
+static SCALARS: [(&str, Type, u16, &str); 21] = [
+    ("int", Type::Int, 0x09, "Int32"),
+    ("text", Type::Text, 0x0D, "UTF8"),
+    ("bigint", Type::Bigint, 0x02, "Long"),
+    ("blob", Type::Blob, 0x03, "Bytes"),
+    ("timestamp", Type::Timestamp, 0x0B, "Timestamp"),
+    ("uuid", Type::Uuid, 0x0C, "UUID"),
+    ("ascii", Type::Ascii, 0x01, "Ascii"),
+    ("boolean", Type::Boolean, 0x04, "Boolean"),
+    ("counter", Type::Counter, 0x05, "CounterColumn"),
+    ("date", Type::Date, 0x11, "SimpleDate"),
+    ("decimal", Type::Decimal, 0x06, "Decimal"),
+    ("double", Type::Double, 0x07, "Double"),
+    ("duration", Type::Duration, 0x15, "Duration"),
+    ("float", Type::Float, 0x08, "Float"),
+    ("inet", Type::Inet, 0x10, "InetAddress"),
+    ("smallint", Type::Smallint, 0x13, "Short"),
+    ("time", Type::Time, 0x12, "Time"),
+    ("timeuuid", Type::Timeuuid, 0x0F, "TimeUUID"),
+    ("tinyint", Type::Tinyint, 0x14, "Byte"),
+    ("varint", Type::Varint, 0x0E, "Integer"),
+    ("varchar", Type::Text, 0x0D, "UTF8"),
 ];
 
 impl Type {
     pub(crate) fn scalar(name: &str) -> Option<Self> {
-        SCALARS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name)).map(|(_, ty, _)| ty.clone())
+        SCALARS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name)).map(|(_, ty, ..)| ty.clone())
     }
 
     /// The type without its `frozen<…>`.
@@ -99,22 +119,42 @@ impl Type {
         ty
     }
 
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self, Self::Text | Self::Ascii)
+    }
+
     pub(crate) fn is_collection(&self) -> bool {
         matches!(self, Self::List(_) | Self::Set(_) | Self::Map(..))
     }
 
+    /// Whether a column of this type has a cell for each element or field.
+    #[inline]
+    pub(crate) fn is_multi_cell(&self) -> bool {
+        self.is_collection() || matches!(self, Self::User(_))
+    }
+
     /// Whether values are made of other values.
+    #[inline]
     pub(crate) fn is_composite(&self) -> bool {
-        self.thawed().is_collection() || matches!(self.thawed(), Self::Tuple(_))
+        use Type::*;
+        matches!(self.thawed(), List(_) | Set(_) | Map(..) | Tuple(_) | User(_) | Vector(..))
+    }
+
+    /// The fields of a tuple or a user-defined type.
+    pub(crate) fn fields(&self) -> Option<&[Self]> {
+        match self.thawed() {
+            Self::Tuple(fields) => Some(fields),
+            Self::User(user) => Some(&user.fields),
+            _ => None,
+        }
     }
 
     /// The types directly inside this one.
-    fn parts(&self) -> Vec<&Self> {
+    pub(crate) fn parts(&self) -> Vec<&Self> {
         match self.thawed() {
             Self::List(element) | Self::Set(element) | Self::Vector(element, _) => vec![element],
             Self::Map(key, value) => vec![key, value],
-            Self::Tuple(fields) => fields.iter().collect(),
-            _ => Vec::new(),
+            _ => self.fields().unwrap_or_default().iter().collect(),
         }
     }
 
@@ -123,38 +163,21 @@ impl Type {
         *self == Self::Duration || self.parts().into_iter().any(Self::has_duration)
     }
 
-    /// Checks that values of this type can be handled whole, and spells out every implied `frozen`.
-    pub(crate) fn frozen(&self) -> Result<Self> {
-        let boxed = |ty: &Self| ty.frozen().map(Box::new);
-        let composite = match self.thawed() {
-            _ if self.parts().contains(&&Self::Counter) => {
-                return Err(invalid!("a counter must be a column of its own, not part of {self}"));
-            }
-            Self::Set(key) | Self::Map(key, _) if key.has_duration() => {
-                return Err(invalid!("durations have no order, so {self} cannot be sorted; use a list"));
-            }
-            Self::List(element) => Self::List(boxed(element)?),
-            Self::Set(element) => Self::Set(boxed(element)?),
-            Self::Map(key, value) => Self::Map(boxed(key)?, boxed(value)?),
-            Self::Tuple(fields) => Self::Tuple(fields.iter().map(Self::frozen).collect::<Result<_>>()?),
-            Self::Vector(..) => return Err(unsupported!("vectors")),
-            Self::Custom(_) => return Err(unsupported!("custom types")),
-            Self::User(user) => {
-                let hint = did_you_mean(&user.name, SCALARS.iter().map(|(name, ..)| *name));
-                return Err(unsupported!("user-defined types, and {self} is not a built-in type{hint}"));
-            }
-            scalar => {
-                require!(scalar == self, "only collections and tuples can be frozen, not {scalar}");
-                return Ok(scalar.clone());
-            }
+    /// Whether they differ only in what is frozen.
+    fn is_like(&self, other: &Self) -> bool {
+        let (parts, others) = (self.parts(), other.parts());
+        let same_kind = match (self.thawed(), other.thawed()) {
+            (Self::User(one), Self::User(other)) => one.name == other.name,
+            (Self::Vector(_, one), Self::Vector(_, other)) => one == other,
+            (one, other) => std::mem::discriminant(one) == std::mem::discriminant(other),
         };
-        Ok(Self::Frozen(Box::new(composite)))
+        same_kind && parts.len() == others.len() && parts.iter().zip(others).all(|(a, b)| a.is_like(b))
     }
 
     /// Whether a value of type `other` can stand for one of this type as it is.
     pub(crate) fn accepts(&self, other: &Self) -> bool {
         use Type::*;
-        self.thawed() == other.thawed()
+        self.is_like(other)
             || matches!(
                 (self, other),
                 (Blob, _)
@@ -167,34 +190,8 @@ impl Type {
             )
     }
 
-    /// Appends the `[option]` that describes this type in version 4 of the native protocol.
-    pub fn write_option(&self, out: &mut Vec<u8>) {
-        let mut custom = |class: &str| {
-            out.extend([0, 0]);
-            out.extend((class.len() as u16).to_be_bytes());
-            out.extend(class.as_bytes());
-        };
-        match self.thawed() {
-            // Durations got an id of their own only in version 5.
-            Self::Duration => return custom("org.apache.cassandra.db.marshal.DurationType"),
-            Self::Custom(class) => return custom(class),
-            // No column has these types, so all that can be said is that they are bytes.
-            Self::Vector(..) | Self::User(_) => return custom("org.apache.cassandra.db.marshal.BytesType"),
-            Self::List(_) => out.extend([0, 0x20]),
-            Self::Map(..) => out.extend([0, 0x21]),
-            Self::Set(_) => out.extend([0, 0x22]),
-            Self::Tuple(fields) => {
-                out.extend([0, 0x31]);
-                out.extend((fields.len() as u16).to_be_bytes());
-            }
-            scalar => return out.extend(scalar.name_and_id().1.to_be_bytes()),
-        }
-        self.parts().into_iter().for_each(|part| part.write_option(out));
-    }
-
-    fn name_and_id(&self) -> (&'static str, u16) {
-        let (name, _, id) = SCALARS.iter().find(|(_, ty, _)| ty == self).expect("every scalar is listed");
-        (name, *id)
+    fn entry(&self) -> &'static (&'static str, Type, u16, &'static str) {
+        SCALARS.iter().find(|(_, ty, ..)| ty == self).expect("every scalar is listed")
     }
 
     /// Roughly how many bytes a copy of this type takes on the heap.
@@ -214,13 +211,10 @@ impl fmt::Display for Type {
                 write!(f, "tuple<{}>", fields.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
             }
             Self::Vector(element, dimensions) => write!(f, "vector<{element}, {dimensions}>"),
-            Self::User(user) => match &user.keyspace {
-                Some(keyspace) => write!(f, "{keyspace}.{}", user.name),
-                None => f.write_str(&user.name),
-            },
+            Self::User(user) => f.write_str(&quote_name(&user.name)),
             Self::Custom(class) => write!(f, "'{}'", class.replace('\'', "''")),
             Self::Frozen(inner) => write!(f, "frozen<{inner}>"),
-            scalar => f.write_str(scalar.name_and_id().0),
+            scalar => f.write_str(scalar.entry().0),
         }
     }
 }

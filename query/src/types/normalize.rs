@@ -85,7 +85,10 @@ impl Type {
         let (mut normal, mut index) = (true, 0usize);
         let (mut previous, mut key) = (order::Buffer::new(), order::Buffer::new());
         self.each_item(bytes, |ty, item| {
-            let Some(item) = item else { return Ok(()) };
+            let Some(item) = item else {
+                require!(self.fields().is_some(), "a collection cannot hold null");
+                return Ok(());
+            };
             normal &= ty.is_normal(item)?;
             if normal && self.is_sorted_kind() && index.is_multiple_of(self.items_per_entry()) {
                 key.clear();

@@ -14,7 +14,9 @@
 //! varint:          8000 + length, or 7FFF - length if negative | bytes
 //! decimal:         sign | exponent i32 | digits | 00       flipped after the sign if negative
 //! collection:      value… | END
+//! vector:          value…
 //! tuple:           value or NULL, for every field
+//! user:            value or NULL, up to the last value | END     so that adding a field changes no key
 //! ```
 //!
 //! Values that CQL holds equal get the same bytes, so the decimal 1.50 comes back as 1.5.
@@ -90,14 +92,18 @@ fn encode_ascending(ty: &Type, value: &[u8], out: &mut Buffer) -> Result<()> {
         }
         Type::Decimal => encode_decimal(value, out)?,
         ty if ty.is_composite() => {
-            ty.each_item(value, |ty, item| match item {
-                Some(item) => encode_ascending(ty, item, out),
-                None => {
-                    out.push(NULL);
-                    Ok(())
+            let mut end = out.len();
+            ty.each_item(value, |ty, item| {
+                match item {
+                    Some(item) => end = encode_ascending(ty, item, out).map(|()| out.len())?,
+                    None => out.push(NULL),
                 }
+                Ok(())
             })?;
-            out.extend(ty.is_collection().then_some(END));
+            if ty.is_multi_cell() {
+                out.truncate(end);
+                out.push(END);
+            }
         }
         _ => {
             for run in value.split_inclusive(|&byte| byte == 0) {
@@ -220,6 +226,18 @@ impl Decoder<'_> {
             }
             Type::Decimal => self.decimal(out),
             Type::Tuple(fields) => fields.iter().try_for_each(|field| self.item(field, out)),
+            Type::User(user) => {
+                let mut ended = false;
+                for field in &user.fields {
+                    ended = ended || self.eat(END);
+                    if ended { wire::put_item(out, None) } else { self.item(field, out)? }
+                }
+                (ended || self.eat(END)).then_some(())
+            }
+            Type::Vector(element, dimensions) => (0..*dimensions).try_for_each(|_| {
+                let mut value = Vec::new();
+                self.value(element, &mut value).map(|()| wire::put_dimension(out, element, &value))
+            }),
             ty if ty.is_collection() => {
                 let (start, mut items) = (out.len(), 0);
                 out.extend([0; 4]);

@@ -26,11 +26,7 @@ pub fn parse(ty: &Type, text: &str) -> Result<Vec<u8>> {
         Type::Float => text.parse::<f32>().map_err(|_| expected("a number"))?.to_be_bytes().into(),
         Type::Double => text.parse::<f64>().map_err(|_| expected("a number"))?.to_be_bytes().into(),
         Type::Varint => big::<BigInt>(text)?.ok_or_else(|| expected("a whole number"))?.to_signed_bytes_be(),
-        Type::Decimal => {
-            let decimal = big::<BigDecimal>(text)?.ok_or_else(|| expected("a number"))?;
-            let (unscaled, scale) = decimal.into_bigint_and_exponent();
-            [&check_scale(scale)?.to_be_bytes()[..], &unscaled.to_signed_bytes_be()].concat()
-        }
+        Type::Decimal => encode_decimal(big(text)?.ok_or_else(|| expected("a number"))?)?,
         Type::Boolean => {
             let position = ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text));
             vec![position.ok_or_else(|| expected("true or false"))? as u8]
@@ -86,6 +82,11 @@ fn big<T: FromStr>(text: &str) -> Result<Option<T>> {
         limits::NUMBER_DIGITS
     );
     Ok(text.parse().ok().filter(|_| !text.contains('_')))
+}
+
+pub(super) fn encode_decimal(decimal: BigDecimal) -> Result<Vec<u8>> {
+    let (unscaled, scale) = decimal.into_bigint_and_exponent();
+    Ok([&check_scale(scale)?.to_be_bytes()[..], &unscaled.to_signed_bytes_be()].concat())
 }
 
 pub(super) fn check_scale(scale: i64) -> Result<i32> {

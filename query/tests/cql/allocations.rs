@@ -21,7 +21,7 @@ fn series() -> Database {
         let mut effect = None;
         let counted = measure(|| effect = write.effect(&values, None, &mut database.clock).ok());
         assert_eq!(counted.count_total, 1);
-        database.apply(effect.unwrap());
+        database.apply(effect.unwrap()).unwrap();
     }
     database
 }

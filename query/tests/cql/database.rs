@@ -92,15 +92,16 @@ impl Database {
             }
             Plan::Write(write) => {
                 let effect = write.effect(values, None, &mut self.clock)?;
-                return Ok(self.apply(effect));
+                return self.apply(effect);
             }
+            Plan::Describe(describe) => return describe.rows(&cluster(), &UNPAGED).map(Outcome::Rows),
             Plan::Use(keyspace) => self.keyspace.clone_from(keyspace),
         }
         Ok(Outcome::Done)
     }
 
     /// What needs a read is first sent through its encoding, as it would be to another node.
-    pub fn apply(&mut self, effect: Effect) -> Outcome {
+    pub fn apply(&mut self, effect: Effect) -> Result<Outcome> {
         let (timestamp, now) = (Timestamp(self.clock.0), self.clock.seconds());
         let mutations = match effect {
             Effect::Plain(mutations) | Effect::Logged(mutations) => mutations,
@@ -119,11 +120,17 @@ impl Database {
                 let current = self.current(table, conditional.key(), conditional.slices());
                 let (mutation, verdict) = conditional.decide(partition(&current), timestamp, now);
                 mutation.inspect(|mutation| self.write(table, mutation));
-                return Outcome::Verdict(conditional.columns(&verdict), forwarded(&verdict).into_rows());
+                return Ok(Outcome::Verdict(conditional.columns(&verdict), forwarded(&verdict).into_rows()?));
+            }
+            Effect::ListEdits(mut edits) => {
+                while let Some((table, read)) = edits.read() {
+                    edits.resume(&self.read(table, &read))?;
+                }
+                return self.apply(edits.finish());
             }
         };
         mutations.iter().for_each(|(table, mutation)| self.write(table, mutation));
-        Outcome::Done
+        Ok(Outcome::Done)
     }
 
     fn write(&mut self, table: &Table, mutation: &Mutation) {
@@ -207,7 +214,7 @@ pub fn select(prepared: &Prepared) -> &Select {
     select
 }
 
-fn cluster() -> ClusterView {
+pub fn cluster() -> ClusterView {
     let node = |number: u8, datacenter: &str| NodeView {
         host_id: HostId(number.into()),
         address: [127, 0, 0, number].into(),

@@ -1,7 +1,7 @@
 //! Conditional writes and increments, which are made on one node and finished on another.
 
 use bincode::{Decode, Encode};
-use gyre_query::{Conditional, Effect, Environment, Increment, Plan, Table, to_text};
+use gyre_query::{Conditional, Effect, Environment, Increment, Plan, Table, Type, to_text};
 use gyre_ring::Token;
 use gyre_storage::{Key, Mutation, Seconds, Slice, Timestamp};
 use proptest::prelude::*;
@@ -11,8 +11,7 @@ use crate::database::{Database, Outcome, partition};
 use crate::hostile::damaged;
 use crate::values::bytes;
 
-const ROWS: &str =
-    "CREATE TABLE t (k int, c int, v varint, m frozen<map<text, decimal>>, PRIMARY KEY (k, c))";
+const ROWS: &str = "CREATE TABLE t (k int, c int, v varint, m frozen<map<text, decimal>>, l list<int>, s set<text> STATIC, PRIMARY KEY (k, c))";
 const COUNTERS: &str = "CREATE TABLE n (k int, c int, a counter, b counter, PRIMARY KEY (k, c))";
 
 /// A coordinator whose clock must play no part.
@@ -56,7 +55,7 @@ fn table(database: &Database, name: &str) -> Table {
 }
 
 fn write(database: &mut Database, name: &str, mutation: Mutation) {
-    database.apply(Effect::Plain([(&table(database, name), mutation)].into()));
+    database.apply(Effect::Plain([(&table(database, name), mutation)].into())).unwrap();
 }
 
 fn answer(database: &mut Database, cql: &str) -> String {
@@ -95,6 +94,33 @@ fn a_conditional_batch_reads_the_rows_that_it_tests_or_writes() {
     );
     let row = |c| rows(&format!("DELETE FROM t WHERE k = 1 AND c = {c} IF EXISTS")).slices()[0].clone();
     assert_eq!(batch.slices(), [1, 2, 3].map(row));
+}
+
+/// The coordinator's clock stands still, and the writes are made in another order than they are decided.
+#[test]
+fn list_elements_take_their_places_from_the_decision() {
+    let mut database = Database::new(&[ROWS]);
+    let writes = [3, 2, 1].map(|n| {
+        let update =
+            format!("UPDATE t SET l = [-{n}1, -{n}0] + l, l = l + [{n}0, {n}1] WHERE k = 1 AND c = 1");
+        (n, conditional(&database, &format!("{update} IF v = null")))
+    });
+    for (timestamp, update) in writes {
+        let (mutation, _) = update.decide(None, Timestamp(timestamp), database.clock.seconds());
+        write(&mut database, "t", mutation.unwrap());
+    }
+    assert_eq!(
+        answer(&mut database, "SELECT l FROM t"),
+        "[-31, -30, -21, -20, -11, -10, 10, 11, 20, 21, 30, 31]"
+    );
+}
+
+#[test]
+fn a_type_from_a_peer_cannot_nest_without_end() {
+    let config = bincode::config::standard();
+    let list = bincode::encode_to_vec(Type::List(Type::Int.into()), config).unwrap();
+    let deep = [vec![list[0]; 1 << 20], list].concat();
+    assert!(bincode::decode_from_slice::<Type, _>(&deep, config).is_err());
 }
 
 #[test]
@@ -151,22 +177,24 @@ proptest! {
         let database = Database::new(&[
             ROWS,
             COUNTERS,
-            "INSERT INTO t (k, c, v, m) VALUES (1, 1, 5, {'x': 1.5})",
+            "INSERT INTO t (k, c, v, m, l, s) VALUES (1, 1, 5, {'x': 1.5}, [1, 2], {'a'})",
             "UPDATE n SET a = a + 1 WHERE k = 1 AND c = 1",
         ]);
         let stored = |name| database.current(&table(&database, name), &Key::new(&[0, 0, 0, 1]), &[Slice::all()]);
         let (rows, counters) = (stored("t"), stored("n"));
         let batch = conditional(
             &database,
-            "BEGIN BATCH UPDATE t USING TTL 5 SET v = 1 WHERE k = 1 AND c = 1 IF v > 4 AND m['x'] = 1.5 \
+            "BEGIN BATCH UPDATE t USING TTL 5 SET v = 1, l = [0] + l, l = l + [3, 4], l[1] = 7, l = l - [1], \
+             s = {'b'} WHERE k = 1 AND c = 1 IF v > 4 AND m['x'] = 1.5 AND s CONTAINS 'a' \
              DELETE FROM t WHERE k = 1 AND c > 5 INSERT INTO t (k, c) VALUES (1, 2) IF NOT EXISTS APPLY BATCH",
         );
         let sum = increment(&database, "UPDATE n SET a = a + 1, b = b - 1 WHERE k = 1 AND c IN (1, 2)");
         for edit in &edits {
             if let Some(batch) = garbled(&batch, edit) {
                 let (_, verdict) = batch.decide(partition(&rows), Timestamp(i64::MAX), database.clock.seconds());
-                let (columns, rows) = (batch.columns(&verdict), verdict.into_rows());
-                prop_assert_eq!(rows.values().count(), rows.count * columns.len());
+                if let (columns, Ok(rows)) = (batch.columns(&verdict), verdict.into_rows()) {
+                    prop_assert_eq!(rows.values().count(), rows.count * columns.len());
+                }
             }
             if let Some(sum) = garbled(&sum, edit) {
                 let state = sum.apply(partition(&counters), 0, Timestamp(i64::MAX));

@@ -81,8 +81,13 @@ proptest! {
             database.execute(&database.prepare(cql).unwrap(), &vec![Value::Bytes(&bad); markers])
         };
         let written = run("INSERT INTO t (k, n, c, v) VALUES (?, 0, ?, ?)", 3);
-        prop_assert_eq!(written.is_ok(), to_text(&ty, &bad).is_ok());
-        prop_assert_eq!(written.is_ok(), to_json(&ty, Some(&bad)).is_ok());
+        // A null in a collection cannot be written, but the list that `ttl` gives has them.
+        let printed = to_text(&ty, &bad);
+        prop_assert_eq!(printed.is_ok(), to_json(&ty, Some(&bad)).is_ok());
+        match &written {
+            Err(error) if error.to_string().ends_with("cannot hold null") => {}
+            _ => prop_assert_eq!(written.is_ok(), printed.is_ok()),
+        }
         match run("SELECT k, c, v FROM t WHERE k = ? AND n = 0 AND c >= ?", 2) {
             Ok(Outcome::Rows(rows)) => {
                 prop_assert_eq!(rows.count, 1);
@@ -137,7 +142,7 @@ proptest! {
         let prepared = database.prepare(&format!("SELECT k, c FROM t {clauses}")).unwrap();
         let select = select(&prepared);
         let key = KeyRef { token: token.map_or(Token::of(&key), Token), bytes: &key };
-        let state = (1u8, part, returned, Some(Position::new(key, &clustering)));
+        let state = (1u8, part, returned, Some(Position::new(key, &clustering)), None::<()>);
         let mut state = bincode::encode_to_vec(state, bincode::config::standard()).unwrap();
         let page = |state: &[u8]| {
             database.page(select, &[], &SelectOptions { paging_state: Some(state), ..UNPAGED })
@@ -173,6 +178,18 @@ fn oversized_statements_name_their_limit() {
     ] {
         let error = database.run(&cql).unwrap_err().to_string();
         assert!(error.contains(limit) && error.len() < 200, "{error}");
+    }
+}
+
+#[test]
+fn types_cannot_multiply_or_nest_without_end() {
+    for (fields, limit) in
+        [("a frozen<PREVIOUS>, b frozen<PREVIOUS>", "256 KiB"), ("a frozen<PREVIOUS>", "nest at most 32")]
+    {
+        let mut database = Database::new(&["CREATE TYPE u0 (a int)"]);
+        let create = |n| format!("CREATE TYPE u{n} ({})", fields.replace("PREVIOUS", &format!("u{}", n - 1)));
+        let error = (1..40).find_map(|n| database.run(&create(n)).err()).unwrap();
+        assert!(error.to_string().contains(limit), "{error}");
     }
 }
 

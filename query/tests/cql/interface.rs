@@ -56,7 +56,7 @@ fn a_batch_message_makes_one_mutation_for_each_partition() {
 
     let effect = batch(BatchKind::Unlogged, &parts, Some(Timestamp(5)), clock).unwrap();
     assert!(matches!(&effect, Effect::Plain(mutations) if mutations.len() == 2));
-    database.apply(effect);
+    database.apply(effect).unwrap();
     let Outcome::Rows(rows) = database.execute(&select, &[]).unwrap() else { panic!("no rows") };
     assert_eq!(rows.values().flatten().collect::<Vec<_>>(), [5i64.to_be_bytes(); 3]);
 }

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod database;
+mod describe;
 mod drafts;
 mod hostile;
 mod interface;

@@ -11,9 +11,9 @@ use std::error::Error;
 use std::path::Path;
 
 use goldenscript::{Command, Context, Runner};
-use gyre_query::{ColumnSpec, Prepared, Rows, Value, from_text, to_text};
+use gyre_query::{ColumnSpec, EventTarget, Plan, Prepared, Rows, Value, from_text, to_text};
 
-use crate::database::{Database, Outcome, select};
+use crate::database::{Database, Outcome};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -98,13 +98,16 @@ fn execute(database: &mut Database, prepared: &Prepared, arguments: &[String]) -
     let values: Vec<_> = values.collect();
     Ok(match database.execute(prepared, &values)? {
         Outcome::Rows(rows) => {
-            database.check_paging(select(prepared), &values, &rows);
+            if let Plan::Select(select) = &prepared.plan {
+                database.check_paging(select, &values, &rows);
+            }
             table(&prepared.columns, &rows)
         }
         Outcome::Verdict(columns, rows) => table(&columns, &rows),
         Outcome::Schema(Some(event)) => {
-            let table = event.table.map(|table| format!(".{table}")).unwrap_or_default();
-            format!("{} {}{table}", event.kind.as_str(), event.keyspace)
+            let kind = if matches!(event.target, EventTarget::Type(_)) { "type " } else { "" };
+            let name = event.target.kind_and_name().1.map(|name| format!(".{name}")).unwrap_or_default();
+            format!("{} {kind}{}{name}", event.kind.as_str(), event.keyspace)
         }
         Outcome::Schema(None) | Outcome::Done => String::new(),
     })

@@ -142,9 +142,10 @@ fn write_prepared(out: &mut Vec<u8>, id: u128, Statement { prepared, columns, ..
 
 pub(super) fn write_schema_event(out: &mut Vec<u8>, event: &SchemaEvent) {
     out.put_string(event.kind.as_str());
-    out.put_string(if event.table.is_some() { "TABLE" } else { "KEYSPACE" });
+    let (kind, name) = event.target.kind_and_name();
+    out.put_string(kind);
     out.put_string(&event.keyspace);
-    event.table.iter().for_each(|table| out.put_string(table));
+    name.iter().for_each(|name| out.put_string(name));
 }
 
 #[cold]

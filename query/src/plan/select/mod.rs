@@ -1,20 +1,25 @@
 //! SELECT: the rules for the statement. [`Query`] runs it.
 
+mod group;
 mod paging;
 mod projection;
 mod query;
+mod sieve;
 mod sink;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use self::group::Grouping;
 use self::projection::Projection;
 pub use self::query::{Query, Rows, SelectOptions};
-use super::restrictions::{Gap, Restrictions};
+use super::filter::{Filter, Filtering};
+use super::restrictions::{Restrictions, names};
 use crate::error::{Result, invalid, require, unsupported};
-use crate::expression::{ColumnSpec, Expr, Needs, Resolver, label};
+use crate::expression::{ColumnSpec, Expr, Input, Needs, Resolver, counts_rows, label};
 use crate::limits;
 use crate::schema::{ColumnKind, Table};
-use crate::syntax::ast::{self, LiteralKind, Ordering, Selector, Term};
+use crate::syntax::ast::{self, Ordering, Selector, Term};
 use crate::types::Type;
 
 /// The plan of a SELECT.
@@ -23,7 +28,15 @@ pub struct Select {
     table: Arc<Table>,
     restrictions: Restrictions,
     projection: Projection,
-    /// How many `count(*)` columns there are. If any, there are no others.
+    filters: Vec<Filter>,
+    grouping: Option<Grouping>,
+    distinct: bool,
+    per_partition_limit: Option<Expr>,
+    /// Whether a partition that has a static row and no others gives a row.
+    shows_bare_partitions: bool,
+    /// Whether every live row that is read goes into the result or its count.
+    is_plain: bool,
+    /// How many `count(*)` columns there are, if the result is nothing else.
     counts: usize,
     /// How many leading clustering columns ORDER BY covers.
     ordered: usize,
@@ -39,15 +52,8 @@ impl Select {
         resolver: &mut Resolver<'a>,
         columns: &mut Vec<ColumnSpec>,
     ) -> Result<Self> {
-        let lacking = [
-            (select.json, "SELECT JSON"),
-            (select.distinct, "SELECT DISTINCT"),
-            (!select.group_by.is_empty(), "GROUP BY"),
-            (select.per_partition_limit.is_some(), "PER PARTITION LIMIT"),
-            (select.order_by.iter().any(|by| by.nearest_to.is_some()), "vector search (ANN OF)"),
-        ];
-        if let Some((_, feature)) = lacking.into_iter().find(|(used, _)| *used) {
-            return Err(unsupported!("{feature}"));
+        if select.order_by.iter().any(|by| by.nearest_to.is_some()) {
+            return Err(unsupported!("vector search (ANN OF)"));
         }
         resolver.table = Some(table);
 
@@ -56,38 +62,51 @@ impl Select {
             "a result may have at most {} columns",
             limits::COLUMNS
         );
-        let counts = if select.selectors.iter().all(is_count) { select.selectors.len() } else { 0 };
-        let outputs = if counts > 0 {
-            let names = select.selectors.iter().map(|selector| selector.alias.as_deref().unwrap_or("count"));
-            columns.extend(names.map(|name| resolver.spec(name, &Type::Bigint)));
-            Vec::new()
+        let only_counts = select.selectors.iter().all(|selector| counts_rows(&selector.term));
+        let counts = if only_counts && select.group_by.is_empty() && !select.json {
+            select.selectors.len()
         } else {
-            outputs(&select.selectors, table, resolver, columns)?
+            0
         };
+        let (outputs, specs) = outputs(&select.selectors, table, resolver)?;
+        *columns = if select.json { vec![resolver.spec("[json]", &Type::Text)] } else { specs.clone() };
 
-        let restrictions =
-            Restrictions::new(&select.relations, table, resolver).map_err(|gap| match gap {
-                Gap::Error(error) => error,
-                Gap::Filtering(reason) if select.allow_filtering => {
-                    unsupported!("filtering (ALLOW FILTERING), which this query needs: {reason}")
-                }
-                Gap::Filtering(reason) => {
-                    invalid!("{reason}; that needs ALLOW FILTERING, which Gyre does not support")
-                }
-            })?;
+        let (restrictions, Filtering { reason, filters }) =
+            Restrictions::new(&select.relations, table, resolver)?;
+        if let Some(reason) = reason.as_ref().filter(|_| !select.allow_filtering) {
+            return Err(invalid!(
+                "{reason}, so this may read far more than it returns; add ALLOW FILTERING if that is fine"
+            ));
+        }
+        let grouping = Grouping::new(&select.group_by, &outputs, &restrictions, table, resolver)?;
+        check_selection(select, &outputs, &restrictions, &filters, grouping.as_ref(), table)?;
         let (ordered, reversed) = order(&select.order_by, table, &restrictions)?;
+        let mut limit = |term: &Option<Term>, name| {
+            term.as_ref().map(|it| resolver.value(it, name, &Type::Int)).transpose()
+        };
+        let per_partition_limit = limit(&select.per_partition_limit, "[per_partition_limit]")?;
+        let limit = limit(&select.limit, "[limit]")?;
+
+        let is_total = grouping.as_ref().is_some_and(Grouping::is_total);
+        let grouping = grouping.filter(|_| counts == 0);
+        let sifts =
+            reason.is_some() || grouping.is_some() || select.distinct || per_partition_limit.is_some();
         Ok(Self {
             table: Arc::clone(table),
+            projection: Projection::new(outputs, select.json.then_some(specs), table),
+            shows_bare_partitions: table.has_statics()
+                && !restrictions.restricts_clustering()
+                && filters.iter().all(|filter| filter.of_partition),
+            is_plain: !sifts && !table.has_statics(),
             restrictions,
-            projection: Projection::new(outputs, table),
+            filters,
+            grouping,
+            distinct: select.distinct,
+            per_partition_limit,
             counts,
-            ordered,
+            ordered: if is_total { 0 } else { ordered },
             reversed,
-            limit: select
-                .limit
-                .as_ref()
-                .map(|term| resolver.value(term, "[limit]", &Type::Int))
-                .transpose()?,
+            limit,
             needs: resolver.needs(),
         })
     }
@@ -101,19 +120,62 @@ impl Select {
     }
 }
 
-fn is_count(selector: &Selector) -> bool {
-    let Term::Call(function, arguments) = &selector.term else { return false };
-    function.name == "count"
-        && function.keyspace.as_deref().is_none_or(|keyspace| keyspace == "system")
-        && matches!(arguments[..], [Term::Star | Term::Literal(LiteralKind::Integer, _)])
+/// The rules on which selectors go with which clauses.
+fn check_selection(
+    select: &ast::Select,
+    outputs: &[Expr],
+    restrictions: &Restrictions,
+    filters: &[Filter],
+    grouping: Option<&Grouping>,
+    table: &Table,
+) -> Result<()> {
+    let mut read = BTreeSet::new();
+    for expr in outputs.iter().chain(grouping.into_iter().flat_map(Grouping::arguments)) {
+        expr.walk(&mut |expr| read.extend(if let Expr::Input(input) = expr { Some(*input) } else { None }));
+    }
+    let read: Vec<_> =
+        read.into_iter().filter_map(|input: Input| Some(&table.columns[input.position(table)?])).collect();
+    let of_row =
+        read.iter().find(|column| !matches!(column.kind, ColumnKind::Partition | ColumnKind::Static));
+    require!(
+        of_row.is_some()
+            || !read.iter().any(|column| column.is_static())
+            || !(restrictions.restricts_clustering() || filters.iter().any(|filter| filter.of_clustering)),
+        "only static columns are selected, and they belong to the whole partition; leave the clustering columns out"
+    );
+    require!(
+        select.per_partition_limit.is_none()
+            || !(select.distinct || grouping.is_some_and(Grouping::is_total)),
+        "PER PARTITION LIMIT goes neither with DISTINCT, nor with aggregates unless there is a GROUP BY"
+    );
+    if !select.distinct {
+        return Ok(());
+    }
+    if let Some(column) = of_row {
+        return Err(invalid!("DISTINCT takes only partition key and static columns, not {}", column.name));
+    }
+    require!(
+        !restrictions.restricts_clustering() && filters.iter().all(|filter| filter.of_partition),
+        "with DISTINCT, WHERE can restrict only partition key and static columns"
+    );
+    require!(
+        !restrictions.partition.is_empty()
+            || table.partition_key().iter().all(|column| read.contains(&column)),
+        "DISTINCT over all partitions must select the whole partition key: {}",
+        names(table.partition_key(), ", ")
+    );
+    require!(
+        !grouping.is_some_and(Grouping::splits_partitions),
+        "with DISTINCT, GROUP BY takes no clustering columns"
+    );
+    Ok(())
 }
 
 fn outputs(
     selectors: &[Selector],
     table: &Table,
     resolver: &mut Resolver,
-    columns: &mut Vec<ColumnSpec>,
-) -> Result<Vec<Expr>> {
+) -> Result<(Vec<Expr>, Vec<ColumnSpec>)> {
     let star = table.columns.iter().filter(|_| selectors.is_empty());
     let star: Vec<_> = star
         .map(|column| Selector { term: Term::Column(column.name.as_str().into()), alias: None })
@@ -126,8 +188,7 @@ fn outputs(
             "a selector is too long to name its column; give it a name with AS"
         );
         let (output, ty) = resolver.inferred(term, &name)?;
-        columns.push(resolver.spec(&name, &ty));
-        Ok(output)
+        Ok((output, resolver.spec(&name, &ty)))
     });
     let outputs = outputs.collect();
     resolver.selecting = false;

@@ -1,7 +1,7 @@
 //! Paging state: where a query goes on. It names a place in the data, so any node can use it.
 //!
 //! ```text
-//! version u8 | part, rows returned, position (bincode) | checksum u32
+//! version u8 | part, rows returned, position, progress (bincode) | checksum u32
 //! ```
 //!
 //! The checksum covers the table's id and catches accidents. A forged state can
@@ -11,13 +11,14 @@ use bincode::config::{self, Config};
 use bincode::{Decode, Encode};
 use gyre_storage::Position;
 
+use super::sieve::Progress;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::schema::Table;
 
 const VERSION: u8 = 1;
 
-#[derive(Debug, Encode, Decode)]
+#[derive(Debug, Default, Encode, Decode)]
 pub(super) struct PagingState {
     /// Which of the query's parts is next.
     pub part: u32,
@@ -25,6 +26,7 @@ pub(super) struct PagingState {
     pub returned: u64,
     /// Where in that part; `None` for its start.
     pub position: Option<Position>,
+    pub progress: Progress,
 }
 
 fn format() -> impl Config {

@@ -3,10 +3,11 @@
 use gyre_storage::{Cell, ColumnId, Content, Row, Seconds};
 use smallvec::SmallVec;
 
+use crate::convert::{put_json, put_json_name};
 use crate::error::Result;
-use crate::expression::{Bindings, Expr, Input, Moment, RowInputs};
-use crate::schema::{Table, key_component};
-use crate::types::{counter, order, wire};
+use crate::expression::{Bindings, ColumnSpec, Expr, Input, Moment, RowInputs, Stamp, Value};
+use crate::schema::{Column, Table, key_component};
+use crate::types::{cells, order, wire};
 
 /// What a column id means to a projection.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +20,9 @@ enum Slot {
 
 #[derive(Debug)]
 pub(super) struct Projection {
-    pub outputs: Vec<Expr>,
+    outputs: Vec<Expr>,
+    /// For SELECT JSON, the names and types of the outputs.
+    json: Option<Vec<ColumnSpec>>,
     /// Indexed by column id.
     slots: Vec<Slot>,
     values: usize,
@@ -29,8 +32,8 @@ pub(super) struct Projection {
 pub(super) type Values<'a> = SmallVec<[Option<&'a [u8]>; 16]>;
 
 impl Projection {
-    pub fn new(outputs: Vec<Expr>, table: &Table) -> Self {
-        let ids = || table.regular_columns().iter().map(|column| column.id.0 as usize);
+    pub fn new(outputs: Vec<Expr>, json: Option<Vec<ColumnSpec>>, table: &Table) -> Self {
+        let ids = || table.value_columns().iter().map(|column| column.id.0 as usize);
         let mut slots = vec![Slot::Dropped; ids().max().map_or(0, |id| id + 1)];
         ids().for_each(|id| slots[id] = Slot::Unused);
         let mut values = 0;
@@ -42,7 +45,7 @@ impl Projection {
                 values += 1;
             }
         }
-        Self { outputs, slots, values }
+        Self { outputs, json, slots, values }
     }
 
     #[inline]
@@ -77,17 +80,17 @@ impl Projection {
     /// Appends the row to a result, unless `out` grows past `most` bytes first.
     #[inline]
     pub fn write(&self, row: &LiveRow, most: usize, out: &mut Vec<u8>) -> Result<()> {
-        let mut cursor = (0, row.row.clustering);
+        if self.json.is_some() {
+            return self.write_computed(&row.bindings(), most, out);
+        }
+        let mut cursor = (0, row.clustering());
         for output in &self.outputs {
             match output {
                 Expr::Input(Input::Cell(id)) if let Slot::Value(index) = self.slot(*id) => {
                     wire::put_item(out, row.values[usize::from(index)]);
                 }
                 Expr::Input(input) => row.write(*input, &mut cursor, out)?,
-                computed => {
-                    let bindings = Bindings { values: &[], moment: row.moment, row: Some(row) };
-                    wire::put_item(out, computed.evaluate(&bindings)?.as_deref());
-                }
+                computed => wire::put_item(out, computed.evaluate(&row.bindings())?.as_deref()),
             }
             if out.len() > most {
                 break;
@@ -95,13 +98,40 @@ impl Projection {
         }
         Ok(())
     }
+
+    /// The same for whatever `bindings` read from.
+    pub fn write_computed(&self, bindings: &Bindings, most: usize, out: &mut Vec<u8>) -> Result<()> {
+        let mut object = String::new();
+        for (index, output) in self.outputs.iter().enumerate() {
+            let value = output.evaluate(bindings)?;
+            match &self.json {
+                Some(specs) => {
+                    object.push_str(if index == 0 { "{" } else { ", " });
+                    put_json_name(&specs[index].name, &mut object);
+                    put_json(&specs[index].ty, value.as_deref(), &mut object)?;
+                }
+                None => wire::put_item(out, value.as_deref()),
+            }
+            if out.len() + object.len() > most {
+                break;
+            }
+        }
+        if self.json.is_some() {
+            wire::put_item(out, Some((object + "}").as_bytes()));
+        }
+        Ok(())
+    }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct LiveRow<'a> {
     pub table: &'a Table,
     pub key: &'a [u8],
-    pub row: Row<'a>,
+    pub statics: Option<Row<'a>>,
+    /// `None` where the static row stands alone.
+    pub row: Option<Row<'a>>,
     pub values: &'a [Option<&'a [u8]>],
+    pub bound: &'a [Value<'a>],
     pub moment: &'a Moment,
 }
 
@@ -109,9 +139,13 @@ pub(super) struct LiveRow<'a> {
 type Cursor<'a> = (usize, &'a [u8]);
 
 impl<'a> LiveRow<'a> {
-    fn cell(&self, column: ColumnId) -> Option<Cell<'a>> {
-        let cells = self.row.cells().take_while(|cell| cell.column <= column);
-        cells.filter(|cell| cell.column == column).find(|cell| cell.value(self.moment.seconds()).is_some())
+    #[inline]
+    pub fn clustering(&self) -> &'a [u8] {
+        self.row.map_or(&[], |row| row.clustering)
+    }
+
+    pub fn bindings(&self) -> Bindings<'_> {
+        Bindings { values: self.bound, moment: self.moment, row: Some(self) }
     }
 
     #[inline]
@@ -121,9 +155,9 @@ impl<'a> LiveRow<'a> {
             Input::Partition(index) => {
                 wire::put_item(out, key_component(self.key, index, self.table.partition_key().len() > 1));
             }
-            Input::Clustering(index) => {
+            Input::Clustering(index) if self.row.is_some() => {
                 if index < cursor.0 {
-                    *cursor = (0, self.row.clustering);
+                    *cursor = (0, self.clustering());
                 }
                 let start = out.len();
                 for column in &self.table.clustering_key()[cursor.0..=index] {
@@ -134,37 +168,54 @@ impl<'a> LiveRow<'a> {
                 }
                 cursor.0 = index + 1;
             }
-            Input::Cell(column) => wire::put_item(out, self.cell(column).and_then(|cell| cell.value(now))),
-            Input::Counter(column) => {
-                let total = counter::total(self.row, column, now).map(i64::to_be_bytes);
-                wire::put_item(out, total.as_ref().map(|bytes| &bytes[..]));
+            Input::Cell(column) => {
+                wire::put_item(out, cells::live(self.row, column, now).next().map(|it| it.1))
             }
-            Input::Writetime(column) => {
-                let timestamp = self.cell(column).map(|cell| cell.timestamp.0.to_be_bytes());
-                wire::put_item(out, timestamp.as_ref().map(|bytes| &bytes[..]));
+            Input::Column(position) => {
+                let column = &self.table.columns[position];
+                cells::put_column(self.row_of(column), column.id, &column.ty, now, out)?;
             }
-            Input::Ttl(column) => match self.cell(column).map(|cell| cell.content) {
-                Some(Content::Expiring(_, expiry)) => {
-                    wire::put_item(out, Some(&((expiry.at.0 - now.0) as i32).to_be_bytes()))
-                }
-                _ => wire::put_item(out, None),
-            },
+            Input::Stamps(position, stamp) => self.write_stamps(&self.table.columns[position], stamp, out)?,
+            Input::Clustering(_) | Input::Aggregate(_) => wire::put_item(out, None),
         }
+        Ok(())
+    }
+
+    fn row_of(&self, column: &Column) -> Option<Row<'a>> {
+        if column.is_static() { self.statics } else { self.row }
+    }
+
+    fn write_stamps(&self, column: &Column, stamp: Stamp, out: &mut Vec<u8>) -> Result<()> {
+        let now = self.moment.seconds();
+        let put = |cell: Option<&Cell>, out: &mut Vec<u8>| match (stamp, cell) {
+            (Stamp::Writetime, Some(cell)) => wire::put_item(out, Some(&cell.timestamp.0.to_be_bytes())),
+            (Stamp::Ttl, Some(Cell { content: Content::Expiring(_, expiry), .. })) => {
+                wire::put_item(out, Some(&((expiry.at.0 - now.0) as i32).to_be_bytes()))
+            }
+            _ => wire::put_item(out, None),
+        };
+        let mut live = cells::live(self.row_of(column), column.id, now);
+        if column.ty.is_multi_cell() {
+            return cells::put_elements(live, &column.ty, out, |cell, _, out| put(Some(cell), out));
+        }
+        put(live.next().map(|(cell, _)| cell).as_ref(), out);
         Ok(())
     }
 
     /// The part of the clustering key that its first `columns` make up.
     pub fn clustering_prefix(&self, columns: usize) -> Result<&'a [u8]> {
-        let mut cursor = (0, self.row.clustering);
-        self.write(Input::Clustering(columns - 1), &mut cursor, &mut Vec::new())?;
-        Ok(&self.row.clustering[..self.row.clustering.len() - cursor.1.len()])
+        let mut cursor = (0, self.clustering());
+        if let Some(last) = columns.checked_sub(1) {
+            self.write(Input::Clustering(last), &mut cursor, &mut Vec::new())?;
+        }
+        Ok(&self.clustering()[..self.clustering().len() - cursor.1.len()])
     }
 }
 
 impl RowInputs for LiveRow<'_> {
     fn get(&self, input: Input) -> Result<Option<Vec<u8>>> {
         let mut item = Vec::new();
-        self.write(input, &mut (0, self.row.clustering), &mut item)?;
+        self.write(input, &mut (0, self.clustering()), &mut item)?;
         Ok(wire::take_item(&mut &item[..])?.map(Vec::from))
     }
 }

@@ -9,15 +9,16 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use gyre_ring::Token;
-use gyre_storage::{Key, KeyBytes, Page, Position, Read, Row, Scope, Slice};
+use gyre_storage::{Bounds, Key, KeyBytes, Page, Position, Read, Row, Scope, Slice};
 use smallvec::SmallVec;
 
 use super::Select;
 use super::paging::PagingState;
 use super::projection::LiveRow;
+use super::sieve::{Fate, Sieve};
 use super::sink::{Mode, Sink};
 use crate::error::{Result, require};
-use crate::expression::{Bindings, Environment, Moment, Value};
+use crate::expression::{Bindings, Environment, Expr, Moment, Value};
 use crate::plan::keys::{Few, check_product};
 use crate::schema::Table;
 
@@ -60,7 +61,7 @@ impl Rows {
 #[derive(Debug)]
 enum Parts {
     Partitions { keys: Few<Key>, slices: Few<Slice> },
-    Tokens(RangeInclusive<Token>),
+    Tokens(RangeInclusive<Token>, Slice),
 }
 
 impl Parts {
@@ -68,7 +69,7 @@ impl Parts {
     fn len(&self) -> usize {
         match self {
             Self::Partitions { keys, slices } => keys.len() * slices.len(),
-            Self::Tokens(tokens) => usize::from(!tokens.is_empty()),
+            Self::Tokens(tokens, slice) => usize::from(!tokens.is_empty() && !slice.bounds().is_empty()),
         }
     }
 }
@@ -78,6 +79,7 @@ impl Parts {
 #[derive(Debug)]
 pub struct Query<'p> {
     plan: &'p Select,
+    values: &'p [Value<'p>],
     moment: Moment,
     parts: Parts,
     /// The part whose rows come next.
@@ -85,6 +87,7 @@ pub struct Query<'p> {
     reads: Few<Read>,
     /// Answers for later parts, which wait while the current one is read further.
     waiting: VecDeque<(Read, Page)>,
+    sieve: Option<Box<Sieve<'p>>>,
     sink: Sink,
     limit: u64,
     /// Rows that earlier pages returned.
@@ -92,28 +95,37 @@ pub struct Query<'p> {
     paging_state: Option<Vec<u8>>,
 }
 
+#[inline]
+pub(super) fn limit(limit: &Option<Expr>, clause: &str, bindings: &Bindings) -> Result<u64> {
+    let Some(limit) = limit.as_ref().filter(|limit| !limit.is_unset(bindings)) else { return Ok(u64::MAX) };
+    let limit = i32::from_be_bytes(limit.fixed(bindings, clause)?);
+    require!(limit > 0, "{clause} must be at least 1");
+    Ok(limit as u64)
+}
+
 impl Select {
-    pub fn start(
-        &self,
-        values: &[Value],
+    pub fn start<'p>(
+        &'p self,
+        values: &'p [Value<'p>],
         options: &SelectOptions,
         environment: &mut impl Environment,
-    ) -> Result<Query<'_>> {
+    ) -> Result<Query<'p>> {
         self.needs.check(values)?;
         let moment = Moment::new(environment, self.needs.random);
         let bindings = Bindings { values, moment: &moment, row: None };
-        let limit = match self.limit.as_ref().filter(|limit| !limit.is_unset(&bindings)) {
-            Some(limit) => i32::from_be_bytes(limit.fixed(&bindings, "LIMIT")?).max(0) as u64,
-            None => u64::MAX,
-        };
-        require!(limit > 0, "LIMIT must be at least 1");
-        let parts = self.parts(&bindings)?;
+        let limit = limit(&self.limit, "LIMIT", &bindings)?;
+        let mut scanned = Few::new();
+        let parts = self.parts(&bindings, &mut scanned)?;
 
         let page_size = options.page_size.filter(|&size| size > 0);
         let state =
             options.paging_state.map(|bytes| PagingState::from_bytes(bytes, &self.table)).transpose()?;
-        let PagingState { part, returned, position } =
-            state.unwrap_or(PagingState { part: 0, returned: 0, position: None });
+        let PagingState { part, returned, position, progress } = state.unwrap_or_default();
+        let sieve = if self.is_plain {
+            None
+        } else {
+            Some(Box::new(Sieve::new(self, scanned, progress, &bindings)?))
+        };
         let mode = if self.counts > 0 {
             Mode::Count
         } else if self.ordered > 0 && matches!(&parts, Parts::Partitions { keys, .. } if keys.len() > 1) {
@@ -122,13 +134,15 @@ impl Select {
                 "ORDER BY over several partitions cannot be paged; turn paging off, or add a LIMIT \
                  within the page size"
             );
-            Mode::Sort { limit, rows: Vec::new(), bytes: 0 }
+            Mode::Sort { limit, grouped: self.grouping.is_some(), rows: Vec::new(), bytes: 0 }
         } else {
             Mode::stream(limit.saturating_sub(returned), page_size, options.max_bytes)
         };
 
         let mut query = Query {
             plan: self,
+            values,
+            sieve,
             moment,
             parts,
             part: part as usize,
@@ -139,15 +153,25 @@ impl Select {
             returned,
             paging_state: None,
         };
-        query.ask(position);
+        query.ask(position)?;
         Ok(query)
     }
 
+    /// A scan reads one slice of each partition. If that covers several, they go to `scanned`.
     #[inline]
-    fn parts(&self, bindings: &Bindings) -> Result<Parts> {
+    fn parts(&self, bindings: &Bindings, scanned: &mut Few<Slice>) -> Result<Parts> {
         let restrictions = &self.restrictions;
         if restrictions.partition.is_empty() {
-            return restrictions.token_range(bindings).map(Parts::Tokens);
+            let slices = restrictions.slices(&self.table, bindings)?;
+            let cover = match &slices[..] {
+                [] => Slice { start: KeyBytes::default(), end: KeyBytes::default() },
+                [only] => only.clone(),
+                [first, .., last] => {
+                    scanned.clone_from(&slices);
+                    Slice { start: first.start.clone(), end: last.end.clone() }
+                }
+            };
+            return Ok(Parts::Tokens(restrictions.token_range(bindings)?, cover));
         }
         let mut keys = restrictions.partition_keys(&self.table, bindings)?;
         if !restrictions.tokens.is_empty() {
@@ -197,7 +221,7 @@ impl<'p> Query<'p> {
             match rest {
                 Some(position) if wanted > 0 => {
                     read.resume(position);
-                    read.rows = wanted.min(READ_ROWS) as u32;
+                    read.rows = self.rows_to_read() as u32;
                     self.reads.push(read);
                     self.waiting.extend(answers);
                     return Ok(());
@@ -208,7 +232,7 @@ impl<'p> Query<'p> {
                 }
                 _ => {
                     self.part += 1;
-                    self.sink.end_part(self.plan);
+                    self.sink.end_part();
                     if self.sink.wanted() == 0 {
                         self.end_page(None);
                         return Ok(());
@@ -216,8 +240,7 @@ impl<'p> Query<'p> {
                 }
             }
         }
-        self.ask(None);
-        Ok(())
+        self.ask(None)
     }
 
     #[inline]
@@ -227,23 +250,37 @@ impl<'p> Query<'p> {
         Rows { count, data, paging_state: self.paging_state }
     }
 
-    /// Asks for the next parts, the first of them from `position` on.
     #[inline]
-    fn ask(&mut self, position: Option<Position>) {
-        let wanted = self.sink.wanted().min(READ_ROWS);
+    fn rows_to_read(&self) -> u64 {
+        match (&self.sieve, self.sink.wanted()) {
+            (Some(sieve), wanted @ 1..) => {
+                sieve.rows_to_read(wanted, matches!(self.parts, Parts::Tokens(..)))
+            }
+            (_, wanted) => wanted,
+        }
+        .min(READ_ROWS)
+    }
+
+    /// Asks for the next parts, the first of them from `position` on. If there are none, the rows have ended.
+    #[inline]
+    fn ask(&mut self, position: Option<Position>) -> Result<()> {
+        let wanted = self.rows_to_read();
         let (table, reversed, now) = (self.plan.table.storage, self.plan.reversed, self.moment.seconds());
         let mut count = self.parts.len().saturating_sub(self.part).min(CONCURRENT_READS);
         if wanted == 0 {
             count = 0;
+        } else if let (0, Some(sieve)) = (count, &mut self.sieve) {
+            return sieve
+                .finish(&Bindings { values: self.values, moment: &self.moment, row: None }, &mut self.sink);
         }
         for part in self.part..self.part + count {
             let (scope, slice) = match &self.parts {
                 Parts::Partitions { keys, slices } => {
                     (Scope::Partition(keys[part / slices.len()].clone()), slices[part % slices.len()].clone())
                 }
-                Parts::Tokens(tokens) => (
+                Parts::Tokens(tokens, slice) => (
                     Scope::Range { from: Position::before(*tokens.start()), last: *tokens.end() },
-                    Slice::all(),
+                    slice.clone(),
                 ),
             };
             // The first part may fill the result alone, so the others get only a share of it.
@@ -262,49 +299,77 @@ impl<'p> Query<'p> {
                 read.resume(position);
             }
         }
+        Ok(())
     }
 
     /// Takes live rows from `page` while they are wanted. Returns where the part goes on, if it may.
     #[inline]
     fn consume(&mut self, read: &Read, mut page: Page) -> Result<Option<Position>> {
-        let (plan, resume) = (self.plan, page.resume.take());
-        let single_row =
-            matches!(read.scope, Scope::Partition(_)) && plan.restrictions.names_rows(&plan.table);
+        let (plan, mut resume) = (self.plan, page.resume.take());
+        let is_scan = matches!(read.scope, Scope::Range { .. });
+        let single_row = !is_scan && plan.restrictions.names_rows(&plan.table);
         let mut values = plan.projection.no_values();
         self.sink.expect(page.size());
-        for (key, partition) in page.partitions() {
+        for (index, (key, partition)) in page.partitions().enumerate() {
+            let (table, statics, bound, moment) =
+                (&*plan.table, partition.statics, self.values, &self.moment);
+            let header = LiveRow { table, key: key.bytes, statics, row: None, values: &[], bound, moment };
+            let mut is_wanted = self.sieve.as_mut().map_or(Ok(true), |sieve| sieve.enter(&header))?;
             let mut forwards = partition.rows();
             let mut backwards = SmallVec::<[Row; 32]>::new();
             if read.reversed {
                 backwards.extend(&mut forwards);
             }
-            while let Some(row) = forwards.next().or_else(|| backwards.pop()) {
+            // Just before a row, or just after it.
+            let edge = |row: Row, after: bool| Position {
+                key: key.to_key(),
+                clustering: if after != read.reversed {
+                    KeyBytes::after(row.clustering)
+                } else {
+                    row.clustering.into()
+                },
+            };
+            while is_wanted && let Some(row) = forwards.next().or_else(|| backwards.pop()) {
                 if !plan.projection.gather(row, read.now, &mut values) {
                     continue;
                 }
-                let live = LiveRow {
-                    table: &plan.table,
-                    key: key.bytes,
-                    row,
-                    values: &values,
-                    moment: &self.moment,
-                };
-                self.sink.take(&live, plan)?;
+                let live = LiveRow { row: Some(row), values: &values, ..header };
+                match &mut self.sieve {
+                    None => self.sink.take(&live, plan)?,
+                    Some(sieve) => match sieve.take(&live, &mut self.sink)? {
+                        Fate::Done => {}
+                        Fate::Leave => is_wanted = false,
+                        Fate::Postponed => return Ok(Some(edge(row, false))),
+                    },
+                }
                 if single_row {
                     return Ok(None);
                 }
                 if self.sink.wanted() == 0 {
                     let last_in_partition = backwards.is_empty() && forwards.next().is_none();
-                    let ended =
-                        last_in_partition && resume.is_none() && matches!(read.scope, Scope::Partition(_));
-                    return Ok((!ended).then(|| Position {
-                        key: key.to_key(),
-                        clustering: if read.reversed {
-                            row.clustering.into()
-                        } else {
-                            KeyBytes::after(row.clustering)
-                        },
-                    }));
+                    return Ok((is_scan || !last_in_partition || resume.is_some()).then(|| edge(row, true)));
+                }
+            }
+
+            let Some(sieve) = &mut self.sieve else { continue };
+            let past = || is_scan.then(|| Position::after(key));
+            let goes_on = resume.as_ref().is_some_and(|resume| resume.key.as_ref() == key);
+            sieve.is_wide = index == 0 && goes_on && sieve.has_enough();
+            if goes_on {
+                if sieve.has_enough() || !is_wanted {
+                    resume = past();
+                }
+            } else if is_wanted
+                && sieve.wants_header()
+                && statics.is_some_and(|statics| plan.projection.gather(statics, read.now, &mut values))
+            {
+                if sieve.take(&LiveRow { values: &values, ..header }, &mut self.sink)? == Fate::Postponed {
+                    return Ok(Some(Position::new(
+                        key,
+                        if read.reversed { Bounds::END } else { Bounds::START },
+                    )));
+                } else if self.sink.wanted() == 0 {
+                    return Ok(past());
                 }
             }
         }
@@ -317,8 +382,11 @@ impl<'p> Query<'p> {
         self.waiting.clear();
         let returned = self.returned + self.sink.taken();
         if returned < self.limit && self.part < self.parts.len() {
-            self.paging_state =
-                Some(PagingState { part: self.part as u32, returned, position }.to_bytes(&self.plan.table));
+            let progress = self.sieve.as_mut().and_then(|sieve| sieve.progress.take());
+            self.paging_state = Some(
+                PagingState { part: self.part as u32, returned, position, progress }
+                    .to_bytes(&self.plan.table),
+            );
         }
     }
 }

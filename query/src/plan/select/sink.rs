@@ -14,9 +14,10 @@ pub(super) enum Mode {
         bytes: usize,
     },
     Count,
-    /// ORDER BY over several partitions. Each part gives its best `limit` rows.
+    /// ORDER BY over several partitions. Each part gives its best `limit` rows, or all if they are grouped.
     Sort {
         limit: u64,
+        grouped: bool,
         rows: Vec<(Vec<u8>, Vec<u8>)>,
         bytes: usize,
     },
@@ -65,8 +66,8 @@ impl Sink {
     pub fn wanted(&self) -> u64 {
         match self.mode {
             Mode::Stream { bytes, .. } if self.data.len() >= bytes => 0,
+            Mode::Count | Mode::Sort { grouped: true, .. } => u64::MAX,
             Mode::Stream { rows: most, .. } | Mode::Sort { limit: most, .. } => most - self.taken,
-            Mode::Count => u64::MAX,
         }
     }
 
@@ -85,19 +86,38 @@ impl Sink {
 
     #[inline]
     pub fn take(&mut self, row: &LiveRow, plan: &Select) -> Result<()> {
+        self.put(
+            plan,
+            || row.clustering_prefix(plan.ordered),
+            |most, out| plan.projection.write(row, most, out),
+        )
+    }
+
+    /// Takes the row that `write` appends, within so many bytes. A sort asks for its `order`.
+    #[inline]
+    pub fn put<'k>(
+        &mut self,
+        plan: &Select,
+        order: impl FnOnce() -> Result<&'k [u8]>,
+        write: impl FnOnce(usize, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
         self.taken += 1;
         let held = match &mut self.mode {
             Mode::Count => 0,
             Mode::Stream { .. } => {
-                plan.projection.write(row, self.max_bytes, &mut self.data)?;
+                write(self.max_bytes, &mut self.data)?;
                 self.data.len()
             }
-            Mode::Sort { rows, bytes, .. } => {
-                let (key, mut data) = (row.clustering_prefix(plan.ordered)?, Vec::new());
-                plan.projection.write(row, self.max_bytes, &mut data)?;
+            Mode::Sort { limit, rows, bytes, .. } => {
+                let (key, mut data) = (order()?, Vec::new());
+                write(self.max_bytes, &mut data)?;
                 *bytes += key.len() + data.len() + SORT_OVERHEAD;
                 rows.push((key.into(), data));
-                *bytes
+                let held = *bytes;
+                if rows.len() as u64 / 2 >= *limit {
+                    self.keep_best(plan);
+                }
+                held
             }
         };
         if held > self.max_bytes { Err(self.too_large()) } else { Ok(()) }
@@ -114,17 +134,14 @@ impl Sink {
     }
 
     #[inline]
-    pub fn end_part(&mut self, plan: &Select) {
-        if let Mode::Sort { limit, rows, .. } = &self.mode {
+    pub fn end_part(&mut self) {
+        if let Mode::Sort { .. } = self.mode {
             self.taken = 0;
-            if rows.len() as u64 / 2 >= *limit {
-                self.keep_best(plan);
-            }
         }
     }
 
     fn keep_best(&mut self, plan: &Select) {
-        if let Mode::Sort { limit, rows, bytes } = &mut self.mode {
+        if let Mode::Sort { limit, rows, bytes, .. } = &mut self.mode {
             // Stable, so that ties keep the order of their partitions.
             rows.sort_by(|(a, _), (b, _)| if plan.reversed { b.cmp(a) } else { a.cmp(b) });
             rows.truncate(usize::try_from(*limit).unwrap_or(usize::MAX));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gyre_storage::Timestamp;
 
-use super::{Class, Effect, Modification, Shape, Write, run, timestamp_term};
+use super::{Class, Effect, Modification, Operation, Shape, Write, run, timestamp_term};
 use crate::error::{Result, invalid, require};
 use crate::expression::{Environment, Resolver, Value};
 use crate::plan::{Catalog, Plan, Prepared};
@@ -22,9 +22,11 @@ impl Write {
                 || batch.writes.iter().all(|write| write.using.timestamp.is_none()),
             "set the timestamp on the batch or on its statements, not both"
         );
-        let statements = batch.writes.iter().map(|write| Modification::new(write, catalog, resolver));
+        let mut documents = Vec::new();
+        let statements =
+            batch.writes.iter().map(|write| Modification::new(write, catalog, resolver, &mut documents));
         let statements = statements.collect::<Result<_>>()?;
-        Self::new(statements, Some(batch.kind), timestamp_term(&batch.using, resolver)?, resolver)
+        Self::new(statements, documents, Some(batch.kind), timestamp_term(&batch.using, resolver)?, resolver)
     }
 }
 
@@ -41,7 +43,16 @@ pub fn batch<'p>(
     });
     let writes = writes.collect::<Result<Vec<_>>>()?;
     let class = Class::of(writes.iter().flat_map(|(write, _)| &write.statements), Some(kind), false)?;
-    run::run(&writes, &class, Some(kind), timestamp, environment)
+    let mut run =
+        |writes: &[(&'p Write, &[Value])]| run::run(writes, &class, Some(kind), timestamp, environment);
+    writes.iter().try_for_each(|(write, values)| write.needs.check(values))?;
+    if writes.iter().all(|(write, _)| write.documents.is_empty()) {
+        return run(&writes);
+    }
+    let fields = writes.iter().map(|(write, values)| write.fields(values)).collect::<Result<Vec<_>>>()?;
+    let values: Vec<_> =
+        writes.iter().zip(&fields).map(|((_, values), fields)| fields.after(values)).collect();
+    run(&writes.iter().zip(&values).map(|((write, _), values)| (*write, &values[..])).collect::<Vec<_>>())
 }
 
 impl Class {
@@ -65,7 +76,9 @@ impl Class {
         }
 
         let Some(first) = statements.clone().find(|statement| statement.condition.is_some()) else {
-            return Ok(Self::Plain);
+            return Ok(Self::Plain {
+                lists: statements.flat_map(Modification::operations).any(Operation::adds_to_list),
+            });
         };
         require!(
             !stamped,

@@ -1,26 +1,41 @@
 //! Turns one statement and its values into mutations.
 
 use gyre_storage::{
-    Cell, ColumnId, Content, Deletion, Expiry, Key, Marker, Mutation, PartitionWriter, RangeTombstone,
-    Seconds, Timestamp,
+    Cell, ColumnId, Deletion, Expiry, Key, Marker, Mutation, PartitionWriter, RangeTombstone, Seconds,
+    Timestamp,
 };
 use smallvec::SmallVec;
 
-use super::{Action, Delta, Modification, Mutations};
-use crate::error::{Result, invalid, require};
+use super::draft::{NewCell, STATIC_ROW, content, write_cells};
+use super::list::{ListEdit, PendingEdit};
+use super::operation::{Kind, Places};
+use super::{Action, Modification, Mutations, Operation};
+use crate::error::{Result, require};
 use crate::expression::{Bindings, Datum};
 use crate::limits;
-use crate::plan::restrictions::Restrictions;
 use crate::schema::Table;
 use crate::types::wire;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Output<'p> {
     pub mutations: Mutations<'p>,
+    pub edits: Vec<PendingEdit<'p>>,
+    pub places: Places,
     bytes: usize,
 }
 
 impl<'p> Output<'p> {
+    #[inline]
+    pub fn count(&mut self, size: usize) -> Result<()> {
+        self.bytes += size;
+        require!(
+            self.bytes <= limits::WRITE_BYTES,
+            "one request may write at most {} MiB",
+            limits::WRITE_BYTES >> 20
+        );
+        Ok(())
+    }
+
     /// Makes the same change, of about `size` bytes, to each partition.
     #[inline]
     fn add(
@@ -33,12 +48,7 @@ impl<'p> Output<'p> {
     ) -> Result<()> {
         for key in keys {
             let size = size + key.bytes.len() + 48;
-            self.bytes += size;
-            require!(
-                self.bytes <= limits::WRITE_BYTES,
-                "one request may write at most {} MiB",
-                limits::WRITE_BYTES >> 20
-            );
+            self.count(size)?;
             self.mutations.push((table, Mutation::build(key.as_ref(), size, deletion, &content)));
         }
         Ok(())
@@ -52,13 +62,21 @@ const CELL_OVERHEAD: usize = 6;
 impl Modification {
     #[inline]
     fn deletes_partitions(&self) -> bool {
-        let Restrictions { prefix, bounds, .. } = &self.restrictions;
-        matches!(self.action, Action::DeleteRows) && prefix.is_empty() && bounds.is_empty()
+        matches!(self.action, Action::DeleteRows) && !self.restrictions.restricts_clustering()
     }
 
     /// Whether it deletes partitions or ranges of rows.
     pub(super) fn deletes_many_rows(&self) -> bool {
-        self.deletes_partitions() || !self.restrictions.names_rows(&self.table)
+        self.deletes_partitions()
+            || (matches!(self.action, Action::DeleteRows) && !self.restrictions.names_rows(&self.table))
+    }
+
+    pub(super) fn operations(&self) -> &[Operation] {
+        if let Action::Edit { operations, .. } = &self.action { operations } else { &[] }
+    }
+
+    pub(super) fn adds_to_counters(&self) -> bool {
+        self.operations().iter().any(|operation| matches!(operation.kind, Kind::Add { .. }))
     }
 
     /// The cells of an addition to counters hold its deltas.
@@ -73,7 +91,7 @@ impl Modification {
         let deletion = Deletion { timestamp, at: now };
         let (assignments, marker, row_deletion) = match &self.action {
             Action::Set { cells, marker } => (&cells[..], *marker, None),
-            Action::Add(_) => (&[][..], false, None),
+            Action::Edit { marker, .. } => return self.edit(*marker, keys, timestamp, bindings, output),
             Action::DeleteRows if self.deletes_partitions() => {
                 return output.add(table, keys, 0, Some(deletion), |_| {});
             }
@@ -105,14 +123,6 @@ impl Modification {
             row_size += CELL_OVERHEAD + value.as_deref().map_or(0, <[u8]>::len);
             cells.push((*column, value));
         }
-        if let Action::Add(deltas) = &self.action {
-            for deltas in deltas.chunk_by(|a, b| a.column == b.column) {
-                if let Some(sum) = sum(deltas, bindings)? {
-                    row_size += CELL_OVERHEAD + size_of_val(&sum);
-                    cells.push((deltas[0].column, Some(sum.to_be_bytes().to_vec().into())));
-                }
-            }
-        }
         let rows = restrictions.prefixes(table, bindings)?;
         if rows.is_empty() || (cells.is_empty() && marker.is_none() && row_deletion.is_none()) {
             return Ok(());
@@ -122,13 +132,54 @@ impl Modification {
             for clustering in &rows {
                 let mut row = partition.row(clustering, marker, row_deletion);
                 for (column, value) in &cells {
-                    let content = match (value, expiry) {
-                        (Some(value), None) => Content::Value(value),
-                        (Some(value), Some(expiry)) => Content::Expiring(value, expiry),
-                        (None, _) => Content::Deleted(now),
-                    };
+                    let content = content(value.as_deref(), expiry, now);
                     row.cell(Cell { column: *column, path: None, timestamp, content });
                 }
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn edit<'p>(
+        &'p self,
+        marker: bool,
+        keys: &[Key],
+        timestamp: Timestamp,
+        bindings: &Bindings,
+        output: &mut Output<'p>,
+    ) -> Result<()> {
+        let (table, now) = (&*self.table, bindings.moment.seconds());
+        let (expiry, rows) = (self.expiry(bindings, now)?, self.restrictions.prefixes(table, bindings)?);
+        let (mut statics, mut cells) = (Vec::new(), Vec::new());
+        for operation in self.operations() {
+            let column = &operation.column;
+            let out = if column.is_static() { &mut statics } else { &mut cells };
+            let Some(revision) = operation.perform(timestamp, bindings, &mut output.places, out)? else {
+                continue;
+            };
+            let lists = rows.iter().take(if column.is_static() { 1 } else { usize::MAX });
+            for (key, clustering) in lists.flat_map(|row| keys.iter().map(move |key| (key, row))) {
+                let edit = ListEdit {
+                    clustering: if column.is_static() { STATIC_ROW } else { clustering }.into(),
+                    column: column.clone(),
+                    revision: revision.clone(),
+                    ttl: expiry.map(|expiry| expiry.ttl),
+                };
+                output.count(key.bytes.len() + edit.size())?;
+                output.edits.push(PendingEdit { table, key: key.clone(), timestamp, edit });
+            }
+        }
+        if rows.is_empty() || (statics.is_empty() && cells.is_empty() && !marker) {
+            return Ok(());
+        }
+        let adds = self.adds_to_counters();
+        let (static_size, row_size) = (arrange(&mut statics, adds), arrange(&mut cells, adds));
+        let size = static_size + rows.iter().map(|clustering| clustering.len() + row_size).sum::<usize>();
+        let marker = marker.then_some(Marker { timestamp, expiry });
+        output.add(table, keys, size, None, |partition| {
+            partition.statics(|row| write_cells(row, &statics, expiry, now));
+            for clustering in &rows {
+                write_cells(&mut partition.row(clustering, marker, None), &cells, expiry, now);
             }
         })
     }
@@ -149,15 +200,24 @@ impl Modification {
     }
 }
 
-/// What the deltas that are not left unset come to, if there are any.
-fn sum(deltas: &[Delta], bindings: &Bindings) -> Result<Option<i64>> {
-    let mut sum = None;
-    for Delta { amount, subtract, .. } in deltas.iter().filter(|delta| !delta.amount.is_unset(bindings)) {
-        let amount = i64::from_be_bytes(amount.fixed(bindings, "the change to a counter")?);
-        let delta = if *subtract { amount.checked_neg() } else { Some(amount) };
-        let delta =
-            delta.ok_or_else(|| invalid!("{amount} cannot be subtracted: its opposite is no bigint"))?;
-        sum = Some(delta.wrapping_add(sum.unwrap_or(0)));
-    }
-    Ok(sum)
+/// Sorts the cells of a row, and tells roughly its size. Of those with one name, deltas add up; else a
+/// deletion or the greater value wins, as it would between two statements.
+fn arrange(cells: &mut Vec<NewCell>, deltas: bool) -> usize {
+    cells.sort_by(|a, b| (a.column, &a.path).cmp(&(b.column, &b.path)));
+    cells.dedup_by(|later, kept| {
+        let same = (later.column, &later.path) == (kept.column, &kept.path);
+        if same && deltas {
+            let delta = |cell: &NewCell| {
+                cell.value.as_deref().and_then(<[u8]>::first_chunk).map_or(0, |it| i64::from_be_bytes(*it))
+            };
+            kept.value = Some(delta(kept).wrapping_add(delta(later)).to_be_bytes().to_vec().into());
+        } else if same && (later.value.is_none(), &later.value) > (kept.value.is_none(), &kept.value) {
+            std::mem::swap(later, kept);
+        }
+        same
+    });
+    let size = |cell: &NewCell| {
+        cell.path.as_deref().map_or(0, <[u8]>::len) + cell.value.as_deref().map_or(0, <[u8]>::len)
+    };
+    ROW_OVERHEAD + cells.iter().map(|cell| 2 * CELL_OVERHEAD + size(cell)).sum::<usize>()
 }

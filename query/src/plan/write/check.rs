@@ -3,24 +3,60 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Action, Condition, Delta, Modification, timestamp_term};
-use crate::error::{Result, invalid, require, unsupported};
-use crate::expression::{Expr, Resolver, label};
+use super::operation::Kind;
+use super::{Action, Condition, Document, Modification, Operation, timestamp_term};
+use crate::error::{Result, invalid, require};
+use crate::expression::{Expr, Input, Resolver};
 use crate::plan::Catalog;
-use crate::plan::restrictions::{Gap, Restrictions, names};
-use crate::schema::{Column, ColumnKind, Table};
+use crate::plan::predicate::target;
+use crate::plan::restrictions::{Restrictions, names};
+use crate::schema::{Column, Table};
 use crate::syntax::ast::{self, Change, Name, Term};
 use crate::system;
 use crate::types::Type;
 
-/// Values by the position of their column.
-type Assigned = BTreeMap<usize, Expr>;
+/// What is done to each column, by its position.
+#[derive(Default)]
+struct Operations(BTreeMap<usize, Vec<Operation>>);
+
+impl Operations {
+    fn add(&mut self, position: usize, operation: Operation) -> Result<()> {
+        let others = self.0.entry(position).or_default();
+        match (others.first().map(|first| &first.kind), &operation.kind) {
+            (Some(Kind::Assign), _) | (Some(_), Kind::Assign) => {
+                return Err(invalid!("{} is given two values", operation.column.name));
+            }
+            (Some(Kind::Clear), _) => {}
+            (_, Kind::Clear) => *others = vec![operation],
+            _ => others.push(operation),
+        }
+        Ok(())
+    }
+
+    fn are_static(&self) -> bool {
+        !self.0.is_empty() && self.0.values().flatten().all(|operation| operation.column.is_static())
+    }
+
+    fn into_action(self, table: &Table, marker: bool) -> Action {
+        let is_plain = self.0.keys().all(|&position| matches!(Input::of(table, position), Input::Cell(_)));
+        let mut operations: Vec<_> = self.0.into_values().flatten().collect();
+        operations.sort_by_key(|operation| operation.column.id);
+        match is_plain {
+            true => Action::Set {
+                cells: operations.into_iter().map(|it| (it.column.id, it.value)).collect(),
+                marker,
+            },
+            false => Action::Edit { operations, marker },
+        }
+    }
+}
 
 impl Modification {
     pub(super) fn new<'a>(
         write: &ast::Write,
         catalog: &mut Catalog<'a>,
         resolver: &mut Resolver<'a>,
+        documents: &mut Vec<Document>,
     ) -> Result<Self> {
         let table = catalog.table(&write.table)?;
         system::refuse_change(&table.keyspace)?;
@@ -28,46 +64,69 @@ impl Modification {
         resolver.size += size_of::<Self>();
         check_clauses(write, table)?;
 
-        let (mut assigned, mut deltas) = (Assigned::new(), Vec::new());
-        let restrictions = match &write.change {
-            Change::InsertJson => return Err(unsupported!("INSERT JSON")),
-            Change::Insert(columns, values) => insert(columns, values, table, resolver, &mut assigned)?,
+        let mut operations = Operations::default();
+        match &write.change {
+            Change::Insert(columns, values) => insert(columns, values, table, resolver, &mut operations)?,
+            Change::InsertJson(text, default_unset) => {
+                let text = resolver.value(text, "[json]", &Type::Text)?;
+                documents.push(Document { table: Arc::clone(table), text, default_unset: *default_unset });
+                for (position, column) in table.columns.iter().enumerate() {
+                    operations.add(
+                        position,
+                        Operation::new(column, Kind::Assign, resolver.field_of_document(column)?),
+                    )?;
+                }
+            }
             Change::Update(assignments) => {
                 for (target, value) in assignments {
-                    let position = regular_column(target, table)?;
-                    match delta(&table.columns[position], value, resolver)? {
-                        Some(delta) => deltas.push(delta),
-                        None => assign(position, value, table, resolver, &mut assigned)?,
-                    }
+                    let (position, column) = value_column(target, table)?;
+                    operations.add(position, Operation::update(column, target, value, resolver)?)?;
                 }
-                key_restrictions(write, true, table, resolver)?
             }
             Change::Delete(targets) => {
                 for target in targets {
-                    assigned.insert(regular_column(target, table)?, Expr::Null);
+                    let (position, column) = value_column(target, table)?;
+                    operations.add(position, Operation::delete(column, target, resolver)?)?;
                 }
-                key_restrictions(write, !targets.is_empty(), table, resolver)?
             }
+        }
+        let inserts = matches!(write.change, Change::Insert(..) | Change::InsertJson(..));
+        let restrictions = if inserts {
+            inserted_key(&mut operations, table)?
+        } else {
+            key_restrictions(write, table, resolver)?
         };
-        require!(
-            write.condition.is_none() || restrictions.names_rows(table),
-            "IF tests one row, so it needs the whole primary key; fix {} with =",
-            names(&table.clustering_key()[restrictions.prefix_len()..], ", ")
+        let condition = write.condition.as_ref().map(|it| Condition::new(it, table, resolver)).transpose()?;
+
+        let tests_row = condition.iter().filter_map(Condition::columns).flatten().any(|it| !it.is_static());
+        let (names_rows, missing) = (
+            restrictions.names_rows(table),
+            names(&table.clustering_key()[restrictions.prefix_len()..], ", "),
         );
-        deltas.sort_by_key(|delta| delta.column);
-        let mut cells: Vec<_> =
-            assigned.into_iter().map(|(at, value)| (table.columns[at].id, value)).collect();
-        cells.sort_unstable_by_key(|(column, _)| *column);
+        if operations.are_static() && !tests_row {
+            require!(
+                inserts || !restrictions.restricts_clustering(),
+                "only static columns change, and they belong to the whole partition; leave the clustering columns out"
+            );
+        } else {
+            require!(
+                names_rows || operations.0.is_empty(),
+                "changing columns needs the whole primary key; fix {missing} with = or IN"
+            );
+            require!(
+                names_rows || condition.is_none(),
+                "IF tests one row, so it needs the whole primary key; fix {missing} with ="
+            );
+        }
         let action = match &write.change {
             Change::Delete(targets) if targets.is_empty() => Action::DeleteRows,
-            _ if !deltas.is_empty() => Action::Add(deltas),
-            change => Action::Set { cells, marker: matches!(change, Change::Insert(..)) },
+            _ => operations.into_action(table, inserts && names_rows),
         };
         Ok(Self {
             table: Arc::clone(table),
             restrictions,
             action,
-            condition: write.condition.as_ref().map(|it| Condition::new(it, table, resolver)).transpose()?,
+            condition,
             timestamp: timestamp_term(&write.using, resolver)?,
             ttl: write
                 .using
@@ -84,7 +143,7 @@ fn check_clauses(write: &ast::Write, table: &Table) -> Result<()> {
     let ast::Write { change, using, condition, .. } = write;
     if table.has_counters() {
         require!(
-            !matches!(change, Change::Insert(..) | Change::InsertJson),
+            !matches!(change, Change::Insert(..) | Change::InsertJson(..)),
             "{table} holds counters, which cannot be inserted; add to them with UPDATE"
         );
         require!(condition.is_none(), "{table} holds counters, so a write to it cannot have an IF");
@@ -101,90 +160,56 @@ fn check_clauses(write: &ast::Write, table: &Table) -> Result<()> {
     Ok(())
 }
 
-/// Reads `c = c + n` and `c = c - n`, which are for counters and are all that counters take.
-fn delta(
-    Column { id, name, ty, .. }: &Column,
-    value: &Term,
-    resolver: &mut Resolver,
-) -> Result<Option<Delta>> {
-    let is_counter = *ty == Type::Counter;
-    match value {
-        Term::Arithmetic(left, sign @ ('+' | '-'), amount) if matches!(&**left, Term::Column(other) if other == name) =>
-        {
-            require!(is_counter, "only a counter can be added to, and {name} is {ty}; write its whole value");
-            Ok(Some(Delta { column: *id, amount: resolver.value(amount, name, ty)?, subtract: *sign == '-' }))
-        }
-        _ if is_counter => {
-            Err(invalid!("{name} is a counter, which cannot be set; write {name} = {name} + n"))
-        }
-        _ => Ok(None),
-    }
-}
-
-fn assign(
-    position: usize,
-    value: &Term,
-    table: &Table,
-    resolver: &mut Resolver,
-    assigned: &mut Assigned,
-) -> Result<()> {
-    let column = &table.columns[position];
-    let value = resolver.value(value, &column.name, &column.ty)?;
-    require!(assigned.insert(position, value).is_none(), "{} is given two values", column.name);
-    Ok(())
-}
-
 fn insert(
     columns: &[Name],
     values: &[Term],
     table: &Table,
     resolver: &mut Resolver,
-    assigned: &mut Assigned,
-) -> Result<Restrictions> {
+    operations: &mut Operations,
+) -> Result<()> {
     require!(
         columns.len() == values.len(),
         "INSERT names {} columns but has {} values",
         columns.len(),
         values.len()
     );
-    for (name, value) in columns.iter().zip(values) {
-        assign(table.position(name)?, value, table, resolver, assigned)?;
+    columns.iter().zip(values).try_for_each(|(name, value)| {
+        let position = table.position(name)?;
+        operations.add(position, Operation::assign(&table.columns[position], value, resolver)?)
+    })
+}
+
+/// Takes the key's values out of those of an INSERT. Static columns alone need only the partition key.
+fn inserted_key(operations: &mut Operations, table: &Table) -> Result<Restrictions> {
+    let mut key = Vec::<Expr>::new();
+    for (position, column) in table.columns.iter().take_while(|column| column.is_key()).enumerate() {
+        match operations.0.remove(&position).and_then(|mut only| only.pop()) {
+            Some(operation) => key.push(operation.value),
+            None if position == table.partition_key().len() && operations.are_static() => break,
+            None => {
+                return Err(invalid!("INSERT needs a value for {}, which is part of the key", column.name));
+            }
+        }
     }
-    let key = table.columns.iter().take_while(|column| column.kind != ColumnKind::Regular).enumerate();
-    let key = key.map(|(position, column)| {
-        assigned
-            .remove(&position)
-            .ok_or_else(|| invalid!("INSERT needs a value for {}, which is part of the key", column.name))
-    });
-    Ok(Restrictions::exactly(key.collect::<Result<_>>()?, table))
+    Ok(Restrictions::exactly(key, table))
 }
 
-/// The position of a column that UPDATE may set or DELETE may clear.
-fn regular_column(target: &Term, table: &Table) -> Result<usize> {
-    let Term::Column(name) = target else {
-        return Err(unsupported!("changing part of a column ({}); write its whole value", label(target)));
-    };
-    let position = table.position(name)?;
-    let regular = table.columns[position].kind == ColumnKind::Regular;
-    require!(regular, "{name} is part of the primary key, so it cannot be changed; name it in WHERE");
-    Ok(position)
-}
-
-fn key_restrictions(
-    write: &ast::Write,
-    whole_rows: bool,
-    table: &Table,
-    resolver: &mut Resolver,
-) -> Result<Restrictions> {
-    let restrictions = Restrictions::new(&write.relations, table, resolver).map_err(|gap| match gap {
-        Gap::Error(error) => error,
-        Gap::Filtering(reason) => invalid!("a write must name its rows by their key: {reason}"),
-    })?;
-    require!(restrictions.tokens.is_empty(), "a write must name its partitions by their key, not by token()");
+/// A column that UPDATE may set or DELETE may clear, and its position.
+fn value_column<'t>(term: &Term, table: &'t Table) -> Result<(usize, &'t Column)> {
+    let position = target(term, table)?;
+    let column @ Column { name, .. } = &table.columns[position];
     require!(
-        !whole_rows || restrictions.names_rows(table),
-        "changing columns needs the whole primary key; fix {} with = or IN",
-        names(&table.clustering_key()[restrictions.prefix_len()..], ", ")
+        !column.is_key(),
+        "{name} is part of the primary key, so it cannot be changed; name it in WHERE"
     );
+    Ok((position, column))
+}
+
+fn key_restrictions(write: &ast::Write, table: &Table, resolver: &mut Resolver) -> Result<Restrictions> {
+    let (restrictions, filtering) = Restrictions::new(&write.relations, table, resolver)?;
+    if let Some(reason) = filtering.reason {
+        return Err(invalid!("a write must name its rows by their key: {reason}"));
+    }
+    require!(restrictions.tokens.is_empty(), "a write must name its partitions by their key, not by token()");
     Ok(restrictions)
 }

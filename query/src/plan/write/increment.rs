@@ -1,7 +1,9 @@
 //! Additions to the counters of one partition, and how a shard's owner applies them.
 
 use bincode::{Decode, Encode};
-use gyre_storage::{Cell, ColumnId, Content, Key, Mutation, Partition, Row, Slice, Timestamp};
+use gyre_storage::{
+    Cell, ColumnId, Content, Deletion, Key, Mutation, Partition, Row, RowWriter, Slice, Timestamp,
+};
 use smallvec::SmallVec;
 
 use super::draft::{Draft, UNSTAMPED, row_finder};
@@ -27,18 +29,29 @@ impl Increment {
         if parts.len() == 1 {
             return Self { draft: Draft::new(parts.swap_remove(0)) };
         }
-        let rows = parts.iter().flat_map(|part| part.as_ref().partition().rows());
+        // The static row has no key, and so comes first.
+        let rows = parts.iter().map(|part| part.as_ref().partition()).flat_map(|part| {
+            part.statics
+                .map(|row| (None, row))
+                .into_iter()
+                .chain(part.rows().map(|row| (Some(row.clustering), row)))
+        });
         let mut deltas: Vec<_> = rows
-            .flat_map(|row| row.cells().map(move |cell| (row.clustering, cell.column, delta(&cell))))
+            .flat_map(|(key, row)| row.cells().map(move |cell| (key, cell.column, delta(&cell))))
             .collect();
         deltas.sort_unstable();
         let change = Mutation::build(parts[0].key(), 0, None, |partition| {
             for deltas in deltas.chunk_by(|a, b| a.0 == b.0) {
-                let mut row = partition.row(deltas[0].0, None, None);
-                for deltas in deltas.chunk_by(|a, b| a.1 == b.1) {
-                    let sum = deltas.iter().map(|delta| delta.2).fold(0, i64::wrapping_add).to_be_bytes();
-                    let content = Content::Value(&sum);
-                    row.cell(Cell { column: deltas[0].1, path: None, timestamp: UNSTAMPED, content });
+                let write = |row: &mut RowWriter| {
+                    for deltas in deltas.chunk_by(|a, b| a.1 == b.1) {
+                        let sum = deltas.iter().map(|delta| delta.2).fold(0, i64::wrapping_add).to_be_bytes();
+                        let content = Content::Value(&sum);
+                        row.cell(Cell { column: deltas[0].1, path: None, timestamp: UNSTAMPED, content });
+                    }
+                };
+                match deltas[0].0 {
+                    Some(clustering) => write(&mut partition.row(clustering, None, None)),
+                    None => partition.statics(write),
                 }
             }
         });
@@ -67,27 +80,28 @@ impl Increment {
         let path = shard.to_be_bytes();
         let mut find = row_finder(current);
         let mut ranges = current.into_iter().flat_map(|partition| partition.ranges()).peekable();
+        let whole = current.and_then(|partition| partition.deletion);
+        let add = |row: &mut RowWriter, change: Row, stored: Option<Row>, range: Option<Deletion>| {
+            let deletions = [whole, range, stored.and_then(|row| row.deletion())];
+            let fresh = deletions.iter().flatten().map(|deletion| deletion.timestamp).fold(timestamp, above);
+            let stored: SmallVec<[_; 8]> = stored.iter().flat_map(Row::cells).collect();
+            for cell in change.cells().filter(|cell| cell.path.is_none()) {
+                let (state, timestamp) = own_shard(&stored, cell.column, &path, fresh);
+                let value = state.plus(delta(&cell)).to_bytes();
+                row.cell(Cell { path: Some(&path), timestamp, content: Content::Value(&value), ..cell });
+            }
+        };
         // A shard takes about three times the bytes of a delta.
         Mutation::build(self.key().as_ref(), 3 * self.draft.change_size(), None, |partition| {
+            if let Some(change) = self.draft.change().statics {
+                partition
+                    .statics(|row| add(row, change, current.and_then(|partition| partition.statics), None));
+            }
             for change in self.draft.change().rows() {
-                let stored = find(change.clustering);
                 while ranges.next_if(|range| range.bounds.end <= change.clustering).is_some() {}
                 let range = ranges.peek().filter(|range| range.bounds.contains(change.clustering));
-                let deletions = [
-                    current.and_then(|partition| partition.deletion),
-                    range.map(|range| range.deletion),
-                    stored.and_then(|row| row.deletion()),
-                ];
-                let fresh =
-                    deletions.iter().flatten().map(|deletion| deletion.timestamp).fold(timestamp, above);
-                let stored: SmallVec<[_; 8]> = stored.iter().flat_map(Row::cells).collect();
-
-                let mut row = partition.row(change.clustering, None, None);
-                for cell in change.cells().filter(|cell| cell.path.is_none()) {
-                    let (state, timestamp) = own_shard(&stored, cell.column, &path, fresh);
-                    let value = state.plus(delta(&cell)).to_bytes();
-                    row.cell(Cell { path: Some(&path), timestamp, content: Content::Value(&value), ..cell });
-                }
+                let (stored, range) = (find(change.clustering), range.map(|range| range.deletion));
+                add(&mut partition.row(change.clustering, None, None), change, stored, range);
             }
         })
     }

@@ -1,15 +1,18 @@
 //! INSERT, UPDATE, DELETE and BATCH: from values to an [`Effect`].
 //!
 //! A request yields either its whole effect or an error, and exactly one change for
-//! each partition. Whatever has no timestamp of its own shares one. Only conditions
-//! and counters need a read, which is left to the partition's owner.
+//! each partition. Whatever has no timestamp of its own shares one. Conditions and
+//! counters need a read, which is left to the partition's owner; some changes to lists ask for one.
 
 mod batch;
 mod build;
 mod check;
 mod conditional;
+mod document;
 mod draft;
 mod increment;
+mod list;
+mod operation;
 mod run;
 
 use std::sync::Arc;
@@ -20,7 +23,10 @@ use smallvec::SmallVec;
 pub use self::batch::batch;
 use self::conditional::{Condition, Shape};
 pub use self::conditional::{Conditional, Verdict};
+use self::document::Document;
 pub use self::increment::Increment;
+pub use self::list::ListEdits;
+use self::operation::Operation;
 use super::Catalog;
 use super::restrictions::Restrictions;
 use crate::error::Result;
@@ -45,12 +51,15 @@ pub enum Effect<'p> {
         deletes: Mutations<'p>,
     },
     Conditional(&'p Table, Box<Conditional>),
+    /// Becomes a plain or logged effect once lists have been read.
+    ListEdits(Box<ListEdits<'p>>),
 }
 
 /// The plan of an INSERT, UPDATE or DELETE, or of a BATCH of them.
 #[derive(Debug)]
 pub struct Write {
     statements: Vec<Modification>,
+    documents: Vec<Document>,
     class: Class,
     batch_kind: Option<BatchKind>,
     batch_timestamp: Option<Expr>,
@@ -60,7 +69,8 @@ pub struct Write {
 /// What the statements of a request have in common.
 #[derive(Debug)]
 enum Class {
-    Plain,
+    /// Whether any statement adds to a list, and so needs the time for its places.
+    Plain { lists: bool },
     /// All change tables of counters.
     Counters,
     /// All change one table, and some have conditions.
@@ -79,21 +89,17 @@ struct Modification {
 
 #[derive(Debug)]
 enum Action {
-    /// Sets these cells, which are in order of id. Null deletes one.
+    /// The usual case: sets regular columns of one cell each, in order of id. Null deletes one.
     Set {
         cells: Vec<(ColumnId, Expr)>,
         marker: bool,
     },
-    /// Adds to these counters, which are in order of id and may repeat.
-    Add(Vec<Delta>),
+    /// Any other changes to columns.
+    Edit {
+        operations: Vec<Operation>,
+        marker: bool,
+    },
     DeleteRows,
-}
-
-#[derive(Debug)]
-struct Delta {
-    column: ColumnId,
-    amount: Expr,
-    subtract: bool,
 }
 
 impl Write {
@@ -102,12 +108,14 @@ impl Write {
         catalog: &mut Catalog<'a>,
         resolver: &mut Resolver<'a>,
     ) -> Result<Self> {
-        let statement = Modification::new(write, catalog, resolver)?;
-        Self::new(vec![statement], None, None, resolver)
+        let mut documents = Vec::new();
+        let statement = Modification::new(write, catalog, resolver, &mut documents)?;
+        Self::new(vec![statement], documents, None, None, resolver)
     }
 
     fn new(
         statements: Vec<Modification>,
+        documents: Vec<Document>,
         batch_kind: Option<BatchKind>,
         batch_timestamp: Option<Expr>,
         resolver: &mut Resolver,
@@ -116,7 +124,7 @@ impl Write {
         if let Class::Conditional(shape) = &class {
             resolver.size += shape.heap_size();
         }
-        Ok(Self { statements, class, batch_kind, batch_timestamp, needs: resolver.needs() })
+        Ok(Self { statements, documents, class, batch_kind, batch_timestamp, needs: resolver.needs() })
     }
 
     /// `None` unless the text is a BATCH.
@@ -135,7 +143,11 @@ impl Write {
         timestamp: Option<Timestamp>,
         environment: &mut impl Environment,
     ) -> Result<Effect<'_>> {
-        run::run(&[(self, values)], &self.class, self.batch_kind, timestamp, environment)
+        let mut run = |values: &[Value]| {
+            run::run(&[(self, values)], &self.class, self.batch_kind, timestamp, environment)
+        };
+        self.needs.check(values)?;
+        if self.documents.is_empty() { run(values) } else { run(&self.fields(values)?.after(values)) }
     }
 }
 

@@ -7,9 +7,8 @@ use gyre_storage::{Key, Mutation, Timestamp};
 use smallvec::SmallVec;
 
 use super::build::Output;
-use super::conditional::just_before;
-use super::draft::UNSTAMPED;
-use super::{Action, Class, Conditional, Effect, Increment, Modification, Mutations, Shape, Write};
+use super::draft::{UNSTAMPED, just_before};
+use super::{Class, Conditional, Effect, Increment, ListEdits, Modification, Mutations, Shape, Write};
 use crate::error::{Result, require};
 use crate::expression::{Bindings, Environment, Expr, Moment, Value};
 use crate::plan::keys::{Few, check_product};
@@ -24,6 +23,7 @@ struct Located<'p, 'v> {
     timestamp: Option<Timestamp>,
 }
 
+/// Each write has been given as many values as it takes.
 pub(super) fn run<'p>(
     writes: &[(&'p Write, &[Value])],
     class: &Class,
@@ -38,7 +38,6 @@ pub(super) fn run<'p>(
     let mut tokens = SmallVec::<[_; 4]>::new();
     let mut key_bytes = 0;
     for &(write, values) in writes {
-        write.needs.check(values)?;
         let bindings = Bindings { values, moment: &moment, row: None };
         let shared = timestamp_value(&write.batch_timestamp, &bindings)?.or(default);
         for statement in &write.statements {
@@ -54,7 +53,9 @@ pub(super) fn run<'p>(
     }
 
     match class {
-        Class::Plain => plain(&located, kind, &tokens, environment),
+        Class::Plain { lists } => {
+            plain(&located, kind == Some(BatchKind::Logged), *lists, &tokens, environment)
+        }
         Class::Counters => counters(&located, &tokens, environment),
         Class::Conditional(shape) => conditional(&located, shape),
     }
@@ -63,20 +64,29 @@ pub(super) fn run<'p>(
 #[inline]
 fn plain<'p>(
     located: &[Located<'p, '_>],
-    kind: Option<BatchKind>,
+    logged: bool,
+    lists: bool,
     tokens: &[Token],
     environment: &mut impl Environment,
 ) -> Result<Effect<'p>> {
-    let mut stamp = None;
+    let mut stamp = lists.then(|| environment.stamp(tokens));
     let mut output = Output::default();
+    output.places.time = stamp.unwrap_or_default();
     for Located { statement, bindings, keys, timestamp } in located {
         let timestamp = timestamp.unwrap_or_else(|| *stamp.get_or_insert_with(|| environment.stamp(tokens)));
         require!(timestamp.0 != i64::MIN, "a timestamp must be greater than {}", i64::MIN);
         statement.build(keys, timestamp, bindings, &mut output)?;
     }
-    let mutations = merge_by_partition(output.mutations);
-    let logged = kind == Some(BatchKind::Logged) && mutations.len() > 1;
-    Ok(if logged { Effect::Logged(mutations) } else { Effect::Plain(mutations) })
+    if output.edits.is_empty() {
+        return Ok(settled(output.mutations, logged));
+    }
+    Ok(Effect::ListEdits(Box::new(ListEdits { output, logged, now: located[0].bindings.moment.seconds() })))
+}
+
+#[inline]
+pub(super) fn settled(mutations: Mutations, logged: bool) -> Effect {
+    let mutations = merge_by_partition(mutations);
+    if logged && mutations.len() > 1 { Effect::Logged(mutations) } else { Effect::Plain(mutations) }
 }
 
 /// Shards are stamped by servers, so a deletion is too: a client's clock might lag and miss them.
@@ -86,7 +96,7 @@ fn counters<'p>(
     environment: &mut impl Environment,
 ) -> Result<Effect<'p>> {
     let mut output = Output::default();
-    let adds = |located: &&Located| matches!(located.statement.action, Action::Add(_));
+    let adds = |located: &&Located| located.statement.adds_to_counters();
     for Located { statement, bindings, keys, .. } in located.iter().filter(adds) {
         statement.build(keys, UNSTAMPED, bindings, &mut output)?;
     }
@@ -115,14 +125,15 @@ fn conditional<'p>(located: &[Located<'p, '_>], shape: &Arc<Shape>) -> Result<Ef
         let timestamp = if statement.deletes_many_rows() { just_before(UNSTAMPED) } else { UNSTAMPED };
         statement.build(keys, timestamp, bindings, &mut output)?;
         if let Some(condition) = &statement.condition {
-            checks.push(condition.bind(&statement.restrictions.prefixes(table, bindings)?[0], bindings)?);
+            condition.bind(&statement.restrictions.prefixes(table, bindings)?[0], bindings, &mut checks)?;
         }
     }
     let change = match merge_by_partition(output.mutations).pop() {
         Some((_, change)) => change,
         None => Mutation::build(key.as_ref(), 0, None, |_| {}),
     };
-    Ok(Effect::Conditional(table, Box::new(Conditional::new(change, checks, Arc::clone(shape))?)))
+    let edits = output.edits.into_iter().map(|pending| pending.edit).collect();
+    Ok(Effect::Conditional(table, Box::new(Conditional::new(change, edits, checks, Arc::clone(shape))?)))
 }
 
 #[inline]

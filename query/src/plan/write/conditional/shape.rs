@@ -3,17 +3,17 @@
 //! A write that applied shows only `[applied]`, and so does one that found no row. Otherwise
 //! there is a row for each live row that has a condition. It shows every column if any condition
 //! is `IF [NOT] EXISTS`, and else those that the conditions name, in a batch after the primary key.
+//! If there is no such row, a static row that the write concerns stands in for it.
 
 use std::collections::BTreeSet;
 
 use bincode::{Decode, Encode};
 use gyre_storage::{ColumnId, Row, Seconds};
-use smallvec::SmallVec;
 
 use super::Condition;
 use crate::expression::ColumnSpec;
 use crate::schema::{Column, ColumnKind, Table, key_component};
-use crate::types::{Type, order, wire};
+use crate::types::{Type, cells, order, wire};
 
 /// As much of a table as it takes to decide a conditional write and to show why it failed.
 #[derive(Debug, Encode, Decode)]
@@ -24,6 +24,9 @@ pub(in crate::plan::write) struct Shape {
     shown: Vec<Column>,
     /// Rising. Their cells may linger in storage, but they do not keep a row alive.
     dropped: Vec<ColumnId>,
+    /// The lists that are not frozen, rising.
+    pub(super) lists: Vec<ColumnId>,
+    pub(super) has_statics: bool,
 }
 
 impl Shape {
@@ -38,7 +41,10 @@ impl Shape {
             };
             shown.extend(named.filter(|column| seen.insert(column.id)).cloned());
         }
+        let lists = table.columns.iter().filter(|column| matches!(column.ty, Type::List(_)));
         Self {
+            lists: lists.map(|column| column.id).collect::<BTreeSet<_>>().into_iter().collect(),
+            has_statics: table.has_statics(),
             keyspace: table.keyspace.clone(),
             table: table.name.clone(),
             shown,
@@ -70,26 +76,33 @@ impl Shape {
     }
 
     /// Appends `row` to the result of a write that did not apply.
-    pub(super) fn write_refusal(&self, key: &[u8], row: Row, now: Seconds, out: &mut Vec<u8>) {
+    pub(super) fn write_refusal(
+        &self,
+        key: &[u8],
+        statics: Option<Row>,
+        row: Option<Row>,
+        now: Seconds,
+        out: &mut Vec<u8>,
+    ) {
         let composite = self.shown.get(1).is_some_and(|column| column.kind == ColumnKind::Partition);
-        let values: SmallVec<[_; 16]> = row.cells().map(|cell| (cell.column, cell.value(now))).collect();
-        let mut clustering = row.clustering;
+        let mut clustering = row.map_or(&[][..], |row| row.clustering);
         wire::put_item(out, Some(&[0]));
-        for (index, column) in self.shown.iter().enumerate() {
-            match column.kind {
-                ColumnKind::Partition => wire::put_item(out, key_component(key, index, composite)),
+        for (index, Column { id, ty, kind, .. }) in self.shown.iter().enumerate() {
+            let start = out.len();
+            let written = match *kind {
+                ColumnKind::Partition => {
+                    wire::put_item(out, key_component(key, index, composite));
+                    continue;
+                }
                 ColumnKind::Clustering { descending } => {
-                    let start = out.len();
-                    let decode = |out: &mut _| order::decode(&column.ty, &mut clustering, descending, out);
-                    if wire::put_item_with(out, decode).is_err() {
-                        out.truncate(start);
-                        wire::put_item(out, None);
-                    }
+                    wire::put_item_with(out, |out| order::decode(ty, &mut clustering, descending, out))
                 }
-                ColumnKind::Regular => {
-                    let found = values.binary_search_by_key(&column.id, |(id, _)| *id);
-                    wire::put_item(out, found.ok().and_then(|at| values[at].1));
-                }
+                ColumnKind::Static => cells::put_column(statics, *id, ty, now, out),
+                ColumnKind::Regular => cells::put_column(row, *id, ty, now, out),
+            };
+            if written.is_err() {
+                out.truncate(start);
+                wire::put_item(out, None);
             }
         }
     }

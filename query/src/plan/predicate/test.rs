@@ -1,15 +1,15 @@
-//! Tests one column of a stored row against values.
+//! Tests a stored value against those that a statement gives.
 
 use bincode::{Decode, Encode};
-use gyre_storage::{ColumnId, KeyBytes, Row, Seconds};
+use gyre_storage::KeyBytes;
 
 use crate::error::Result;
+use crate::syntax::ast::Operator;
 use crate::types::{Type, order};
 
 /// Values are held in the encoding of [`order`], so that comparing bytes compares them as CQL does.
 #[derive(Clone, Debug, Encode, Decode)]
-pub(super) struct Test {
-    pub column: ColumnId,
+pub(in crate::plan) struct Test {
     pub ty: Type,
     pub part: Part,
     pub comparison: Comparison,
@@ -19,9 +19,9 @@ pub(super) struct Test {
 
 /// What of the column is compared.
 #[derive(Clone, Debug, Encode, Decode)]
-pub(super) enum Part {
+pub(in crate::plan) enum Part {
     Whole,
-    /// Of a list.
+    /// An element of a list, or a field.
     Index(u32),
     /// The value that a map has for this key.
     Entry(KeyBytes),
@@ -31,7 +31,7 @@ pub(super) enum Part {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub(super) enum Comparison {
+pub(in crate::plan) enum Comparison {
     Equal,
     NotEqual,
     Less,
@@ -41,6 +41,22 @@ pub(super) enum Comparison {
 }
 
 impl Comparison {
+    /// `IN` and `CONTAINS` look for what is equal.
+    pub fn of(operator: Operator) -> Self {
+        match operator {
+            Operator::NotEqual => Self::NotEqual,
+            Operator::Less => Self::Less,
+            Operator::LessOrEqual => Self::LessOrEqual,
+            Operator::Greater => Self::Greater,
+            Operator::GreaterOrEqual => Self::GreaterOrEqual,
+            _ => Self::Equal,
+        }
+    }
+
+    pub fn is_lower_bound(self) -> bool {
+        matches!(self, Self::Greater | Self::GreaterOrEqual)
+    }
+
     pub fn needs_order(self) -> bool {
         !matches!(self, Self::Equal | Self::NotEqual)
     }
@@ -60,7 +76,7 @@ impl Comparison {
 }
 
 /// A value that [`Type::normalize`] has passed, as a [`Test`] holds it.
-pub(super) fn comparable(ty: &Type, value: &[u8]) -> Result<KeyBytes> {
+pub(in crate::plan) fn comparable(ty: &Type, value: &[u8]) -> Result<KeyBytes> {
     let mut bytes = KeyBytes::default();
     order::encode(ty, value, false, &mut bytes.0).map(|()| bytes)
 }
@@ -72,10 +88,9 @@ impl Test {
         size_of::<Self>() + values.sum::<usize>()
     }
 
-    pub fn passes(&self, row: Option<Row>, now: Seconds) -> bool {
-        let cell = row.and_then(|row| row.cells().find(|cell| cell.column == self.column));
+    pub fn passes(&self, stored: Option<&[u8]>) -> bool {
         // A stored value can miss the type only if a peer sent a wrong one.
-        self.check(cell.and_then(|cell| cell.value(now))).unwrap_or(false)
+        self.check(stored).unwrap_or(false)
     }
 
     fn accepts(&self, found: Option<KeyBytes>) -> bool {
@@ -83,7 +98,10 @@ impl Test {
     }
 
     fn check(&self, stored: Option<&[u8]>) -> Result<bool> {
-        let Some(stored) = stored else { return Ok(self.accepts(None)) };
+        // For order, a collection that is not frozen is empty rather than null.
+        let is_ranked = matches!(self.part, Part::Whole) && self.comparison.needs_order();
+        let empty = (is_ranked && self.ty.is_collection()).then_some(&[0; 4][..]);
+        let Some(stored) = stored.or(empty) else { return Ok(self.accepts(None)) };
         let stored = self.ty.normalize(stored)?;
         if matches!(self.part, Part::Whole) || !self.ty.is_composite() {
             return Ok(self.accepts(Some(comparable(&self.ty, &stored)?)));
@@ -91,12 +109,12 @@ impl Test {
         let (mut index, mut key_matched, mut found, mut passed) = (0, false, false, false);
         let stride = self.ty.items_per_entry();
         self.ty.each_item(&stored, |ty, item| {
-            let item = || comparable(ty, item.unwrap_or_default());
+            let item = || item.map(|item| comparable(ty, item)).transpose();
             let is_key = index % stride + 1 < stride;
             let chosen = match &self.part {
                 Part::Index(wanted) => index == *wanted as usize,
                 Part::Entry(key) if is_key => {
-                    key_matched = item()? == *key;
+                    key_matched = item()?.as_ref() == Some(key);
                     false
                 }
                 Part::Entry(_) => key_matched,
@@ -104,7 +122,7 @@ impl Test {
                 Part::AnyValue | Part::Whole => !is_key,
             };
             found |= chosen;
-            passed = passed || (chosen && self.accepts(Some(item()?)));
+            passed = passed || (chosen && self.accepts(item()?));
             index += 1;
             Ok(())
         })?;
