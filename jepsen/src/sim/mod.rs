@@ -2,7 +2,7 @@
 //!
 //! Everything that could differ between two runs is drawn from the seed, and time passes only when
 //! every node waits. Nodes go by numbers: node 3 listens on 127.0.0.3. Gossip does not run, so the
-//! world itself tells each node which peers have gone silent, and which have a newer epoch.
+//! world itself tells each node which peers have gone silent, and which are at another epoch.
 
 mod disks;
 mod faults;

@@ -15,11 +15,15 @@ use crate::node::Node;
 const PAUSE: Duration = Duration::from_secs(1);
 
 impl Node {
-    /// Catches up with a member that is up and has a newer epoch. A simulator calls this in gossip's place.
+    /// Checks on a member that has a newer epoch, or that would not gossip with this node since it does not
+    /// know it. A simulator calls this in gossip's place.
     pub fn overhear(&self, peer: &Node) {
         let metadata = &self.view().metadata;
-        let is_ahead = self.is_up(peer.id) && peer.ledger.adopted() > metadata.epoch;
-        if let Some(member) = metadata.members.get(&peer.id).filter(|_| is_ahead).cloned() {
+        let is_apart =
+            peer.ledger.adopted() > metadata.epoch || !peer.view().metadata.members.contains_key(&self.id);
+        if let Some(member) =
+            metadata.members.get(&peer.id).filter(|_| is_apart && self.is_up(peer.id)).cloned()
+        {
             self.handle().post(|core| core.spawn(async move |core| core.check_on(&member).await));
         }
     }
