@@ -186,3 +186,38 @@ fn a_copy_that_does_without_a_node_survives_a_new_table_that_needs_it() {
         audit(world, &mut load).await;
     });
 }
+
+/// Seed 773 found this.
+#[test]
+fn a_join_goes_on_although_at_first_only_the_newcomer_could_store_its_admission() {
+    let mut refused = 0;
+    for room in [500, 1000, 2000] {
+        World::run(0, async |world| {
+            cluster(world, 3, &[]).await;
+            (1..=3).for_each(|node| world.set_free(node, Some(room)));
+            world.start(4, &[1]);
+            seconds(3).await;
+            refused += usize::from(members(world, 1).await.len() == 3 && members(world, 4).await.len() == 4);
+            (1..=3).for_each(|node| world.set_free(node, None));
+            world.ready(4).await.unwrap();
+        });
+    }
+    assert!(refused > 0);
+}
+
+/// Seed 905 found this.
+#[test]
+fn a_node_that_takes_most_voters_for_down_does_not_leave_the_cluster_with_fewer() {
+    under_seeds(2, async |world| {
+        cluster(world, 5, &[]).await;
+        for doubter in 1..=5 {
+            for _ in 0..200 {
+                let node = world.node(doubter).unwrap();
+                (1..=5).for_each(|peer| node.suspect(world.node(peer).unwrap().id()));
+                tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+            }
+            let status = world.api(doubter).cluster().await.unwrap();
+            assert!(status["nodes"].as_array().unwrap().iter().all(|node| node["voter"] == true), "{status}");
+        }
+    });
+}

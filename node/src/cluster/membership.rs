@@ -85,7 +85,11 @@ impl Core {
             self.apply().await?;
         }
         let serve = async {
-            node.until(|| node.view().shown().any(|(_, shown)| shown.id == node.id).then_some(())).await;
+            let shown = || node.view().shown().any(|(_, shown)| shown.id == node.id).then_some(());
+            // It may be the only one to know that it was let in, and nobody listens to a stranger's gossip.
+            while timeout(QUIET, node.until(shown)).await.is_err() {
+                self.refresh().await;
+            }
             node.enter(Phase::Serving);
             node.until(|| {
                 node.view().metadata.joined().any(|member| member.node.id == node.id).then_some(())

@@ -221,7 +221,9 @@ impl Metadata {
         if 2 * voters.iter().filter(|&&id| is_up(id)).count() > voters.len() {
             return voters;
         }
-        choose_voters(candidates.into_iter().filter(|node| is_up(node.id)), &self.voters)
+        // But not fewer: the others may only seem down, and the loss of one node would then stop all changes.
+        let living = choose_voters(candidates.into_iter().filter(|node| is_up(node.id)), &self.voters);
+        if living.len() == voters.len() { living } else { voters }
     }
 
     /// The member that an operator means by a host id, an address, or an address with any of its ports.
