@@ -1,10 +1,11 @@
 //! What one thread has for itself. A connection and its requests stay on one core.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use gyre_ring::NodeIndex;
+use gyre_ring::{HostId, NodeIndex};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 
@@ -30,6 +31,8 @@ pub(crate) struct Core {
     pub exports: Exports,
     /// About the largest page that a peer has sent lately.
     pub page_hint: Cell<usize>,
+    /// The replicas that have declined a write, and have not been seen to take one since.
+    pub declining: RefCell<BTreeSet<HostId>>,
     routes: RefCell<Rc<Routes>>,
     /// Earlier routes, which requests that are under way may still hold.
     former_routes: RefCell<Vec<Weak<Routes>>>,
@@ -173,6 +176,7 @@ impl Mailbox {
             exports: Exports::default(),
             page_hint: Cell::new(0),
             routes: RefCell::new(Routes::of(&node)),
+            declining: RefCell::default(),
             former_routes: RefCell::default(),
             last_batch: Cell::new(node.host.random()),
             node,
@@ -181,7 +185,7 @@ impl Mailbox {
         core.spawn(async |core| core.commit_writes().await);
         if self.index == 0 {
             core.spawn(async |core| core.node.flush_when_due().await);
-            core.spawn(async |core| core.node.seal_when_due().await);
+            core.spawn(async |core| core.node.tend_log().await);
             core.spawn(async |core| core.node.compact_when_due().await);
             core.spawn(async |core| core.node.end(cluster::take_part(&core).await));
         }

@@ -52,6 +52,12 @@ pub enum NodeError {
     Storage(#[from] gyre_storage::Error),
 
     #[error(
+        "{0}. Only that file tells which others count, and this node has no peer to rebuild from; put back a \
+         copy of the whole directory, or start with an empty one"
+    )]
+    NoManifest(gyre_storage::Error),
+
+    #[error(
         "the directory holds tables, but its file {0} is missing; restore it, or start with an empty directory"
     )]
     Incomplete(&'static str),

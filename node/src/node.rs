@@ -198,6 +198,7 @@ impl Node {
         if !self.is_up(peer) && self.change(|state| state.down.remove(&peer)) {
             self.announce(peer, "up", ClientEvent::Up);
             self.repairs.soon.notify_one();
+            self.wall.check_soon();
         }
     }
 

@@ -115,7 +115,9 @@ impl Server {
 async fn drain(core: Rc<Core>) {
     let deadline = Instant::now() + DRAIN;
     core.clients.tell(&ClientEvent::Down(core.node.addresses.cql));
-    while !(core.clients.is_empty() && core.node.http_is_idle()) && Instant::now() < deadline {
+    while !(core.clients.is_empty() && core.node.http_is_idle() && core.node.agreement.is_idle())
+        && Instant::now() < deadline
+    {
         core.clients.dismiss();
         sleep(SOON).await;
     }

@@ -163,7 +163,9 @@ impl Store {
         }
         // Other replicas may lack what was brought back, and this one what they have.
         self.uncover(table, &[Token::MIN..=Token::MAX])?;
-        view.loss.iter().try_for_each(|loss| self.end_rebuild(table, loss)).map(|()| lost)
+        view.loss.iter().try_for_each(|loss| self.end_rebuild(table, loss))?;
+        // Of the log, it is not known how much is missing.
+        Ok(lost.max(view.loss.is_some().into()))
     }
 
     fn readable_part(&self, file: Arc<TableFile>, lost: &mut u64) -> Result<Vec<Arc<TableFile>>> {

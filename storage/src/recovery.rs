@@ -62,7 +62,7 @@ impl Store {
             manifest: Mutex::new(manifest),
             changing_views: Mutex::new(()),
             memtable_bytes: AtomicIsize::new(0),
-            space: Space::default(),
+            space: Space::new(),
         };
         store.replay(flushed).map(|()| store)
     }

@@ -42,6 +42,48 @@ fn a_node_whose_clock_jumps_says_so_and_stamps_nothing_that_outlasts_later_write
 }
 
 #[test]
+fn a_node_that_starts_alone_with_a_fast_clock_does_not_stay_ahead_once_it_knows_better() {
+    under_seeds(2, async |world| {
+        cluster(world, 3, &[TABLE]).await;
+        (1..=3).for_each(|node| world.crash(node));
+        world.set_skew(1, 3_600_000_000);
+        world.start(1, &[]);
+        seconds(2).await;
+        // It fails, but has taken a stamp.
+        world.query(1, "QUORUM", "INSERT INTO k.t (p, v) VALUES (0, 0)").await.unwrap_err();
+        (2..=3).for_each(|node| world.start(node, &[]));
+        seconds(1).await;
+        assert!(problems(world, 1).await.contains("its clock is 3600.0 s ahead"));
+        world.set_skew(1, 0);
+        seconds(3).await;
+        for node in 1..=3 {
+            run(world, node, &format!("INSERT INTO k.t (p, v) VALUES (0, {node})")).await;
+            assert_eq!(run(world, 2, "SELECT v FROM k.t").await[0]["v"], node);
+        }
+    });
+}
+
+#[test]
+fn with_two_disks_of_three_full_writes_are_declined_whole_and_quorum_reads_go_on() {
+    under_seeds(2, async |world| {
+        cluster(world, 3, &[TABLE]).await;
+        [1, 2].into_iter().for_each(|node| world.set_free(node, Some(7 << 20)));
+        let mut outcomes = Vec::new();
+        for key in 0..100 {
+            let outcome =
+                world.query(3, "QUORUM", &format!("INSERT INTO k.t (p, v) VALUES ({key}, 1)")).await;
+            outcomes.push(outcome.map_or_else(|error| error.may_have_applied, |_| true));
+        }
+        let written = outcomes.iter().filter(|&&may_be_written| may_be_written).count();
+        assert!(written < 10 && outcomes[10..].iter().all(|&may_be_written| !may_be_written));
+        assert_eq!(run(world, 3, "SELECT p FROM k.t").await.len(), written);
+        world.set_free(1, None);
+        seconds(2).await;
+        run(world, 3, "INSERT INTO k.t (p, v) VALUES (100, 1)").await;
+    });
+}
+
+#[test]
 fn clocks_that_all_jump_are_followed() {
     under_seeds(1, async |world| {
         cluster(world, 3, &[TABLE]).await;
@@ -86,6 +128,7 @@ fn full_disks_refuse_writes_cleanly_serve_reads_and_recover() {
         assert_eq!(world.query(1, "ONE", "SELECT p FROM k.t WHERE p = 0").await.unwrap().len(), 1);
 
         (1..=3).for_each(|node| world.set_free(node, None));
+        seconds(2).await;
         insert(1, -1).await.unwrap();
         seconds(60).await;
         let keys: Vec<_> = world

@@ -97,7 +97,7 @@ impl Core {
             };
             match added {
                 Ok(mutation) => {
-                    let origin = Origin { born: epoch, stamp: None };
+                    let origin = Origin::born(epoch);
                     return match self
                         .write_beyond(Some((&routes, me)), Target::Storage(table), mutation, origin, level)
                         .await

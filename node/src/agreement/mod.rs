@@ -33,6 +33,7 @@ use crate::coordinator::{ATTEMPTS, Nodes, Quorum, Target};
 use crate::core::{Core, Routes};
 use crate::error::{RequestError, Unfinished, WriteKind};
 use crate::link::{Caller, DEADLINE, Event, Reply, Request};
+use crate::node::Phase;
 
 /// An operation that is sent to another replica is not begun there after so long.
 const FORWARDED: Duration = Duration::from_secs(4);
@@ -95,6 +96,13 @@ pub(crate) enum Failure {
 }
 
 pub(crate) type Outcome = Result<Done, Failure>;
+
+impl Agreement {
+    /// A node that stopped before this would leave other nodes' clients not knowing what became of their writes.
+    pub fn is_idle(&self) -> bool {
+        self.queues.is_empty()
+    }
+}
 
 impl Operation {
     fn key(&self) -> &Key {
@@ -237,6 +245,9 @@ impl Core {
 
     /// `expires` is in microseconds since 1970.
     pub(crate) fn run_errand(self: &Rc<Self>, errand: Errand, expires: i64, caller: Caller) {
+        if self.routes().phase == Phase::Draining {
+            return caller.reply(self, Reply::Declined("a replica is stopping".into()));
+        }
         let mut lease = self.memory.nothing();
         lease.settle(3 * errand.operation.size());
         self.spawn(async move |core| {

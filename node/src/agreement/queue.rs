@@ -52,6 +52,10 @@ type Stripe = Mutex<BTreeMap<(TableId, Key), Vec<Waiting>>>;
 pub(super) struct Queues([Stripe; STRIPES]);
 
 impl Queues {
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|stripe| stripe.lock().is_empty())
+    }
+
     /// The oldest operation, with others of its kind. If there is none, the queue ends.
     fn next_round(&self, partition: &(TableId, Key), left_over: Vec<Waiting>) -> Option<Vec<Waiting>> {
         let mut stripe = self.0[stripe(partition.1.token)].lock();

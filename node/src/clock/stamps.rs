@@ -45,6 +45,10 @@ impl Clock {
         }
     }
 
+    pub fn rewind(&self, now: i64) {
+        self.0.iter().for_each(|stripe| _ = stripe.fetch_min(now, Relaxed));
+    }
+
     pub fn observe(&self, now: i64, token: Token, stamp: i64) {
         if stamp <= now + MOST_LEAD_MICROS {
             self.0[stripe(token)].fetch_max(stamp, Relaxed);

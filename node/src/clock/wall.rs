@@ -5,13 +5,14 @@
 //! it says so and stamps no writes (scylladb#10966).
 
 use std::rc::Rc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use gyre_storage::Seconds;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
 
 use crate::cluster::Member;
 use crate::core::Core;
@@ -35,11 +36,21 @@ pub(crate) struct WallClock {
     skew: AtomicI64,
     /// A peer whose clock is far from this one, when no majority says which is right.
     dissent: Mutex<Option<String>>,
+    /// Whether any peer has been asked since the start, with a clear result.
+    is_witnessed: AtomicBool,
+    peer_is_up: Notify,
 }
 
 impl WallClock {
     pub fn new(micros: i64) -> Self {
-        Self { began: Instant::now(), origin: micros.into(), skew: 0.into(), dissent: Mutex::new(None) }
+        Self {
+            began: Instant::now(),
+            origin: micros.into(),
+            skew: 0.into(),
+            dissent: Mutex::new(None),
+            is_witnessed: false.into(),
+            peer_is_up: Notify::new(),
+        }
     }
 
     #[inline]
@@ -49,6 +60,10 @@ impl WallClock {
 
     pub fn seconds(&self) -> Seconds {
         Seconds(self.micros().max(0) as u64 / 1_000_000)
+    }
+
+    pub fn check_soon(&self) {
+        self.peer_is_up.notify_one();
     }
 
     fn set(&self, micros: i64) {
@@ -78,10 +93,13 @@ impl Core {
         let (host, wall) = (&self.node.host, &self.node.wall);
         let mut calm = 0;
         loop {
-            sleep(TICK).await;
+            let has_new_witness = timeout(TICK, wall.peer_is_up.notified()).await.is_ok();
             let now = host.now_micros();
             calm += 1;
-            if calm >= CALM_TICKS || wall.skew.load(Relaxed) != 0 || (now - wall.micros()).abs() > STEP_MICROS
+            if has_new_witness
+                || calm >= CALM_TICKS
+                || wall.skew.load(Relaxed) != 0
+                || (now - wall.micros()).abs() > STEP_MICROS
             {
                 self.check_clock().await;
                 calm = 0;
@@ -124,7 +142,7 @@ impl Core {
         let lead = 0.clamp(middle[0].0, middle[1].0);
         let dissent = middle.into_iter().find(|(lead, _)| lead.saturating_abs() > SKEW_MICROS);
 
-        let before = wall.problem();
+        let (before, was) = (wall.problem(), wall.micros());
         if lead.saturating_abs() > SKEW_MICROS {
             wall.set(node.host.now_micros().saturating_sub(lead));
             wall.skew.store(lead, Relaxed);
@@ -133,6 +151,11 @@ impl Core {
         } else {
             wall.set(node.host.now_micros());
             wall.skew.store(0, Relaxed);
+        }
+        // What it stamped while it was ahead of its peers unawares must not hold its later stamps ahead too.
+        let is_first = leads.len() > 1 && dissent.is_none() && !wall.is_witnessed.swap(true, Relaxed);
+        if was - wall.micros() > SKEW_MICROS && (is_first || lead > SKEW_MICROS) {
+            node.clock.rewind(wall.micros());
         }
         *wall.dissent.lock() =
             dissent.map(|(lead, peer)| format!("its clock is {} that of {peer}", describe(*lead)));

@@ -72,22 +72,22 @@ pub(crate) fn last_addresses(disk: &dyn Disk) -> Result<Option<Addresses>, Error
 }
 
 /// A node that has lost its manifest rebuilds every table, unless it is alone. Blocks.
-pub(crate) fn open_store(host: &dyn Host, sizes: Sizes) -> Result<Store, Error> {
+pub(crate) fn open_store(host: &dyn Host, sizes: Sizes) -> Result<Store, NodeError> {
     let (disk, entropy) = (host.disk(), host.random() as u64);
     let known = Stored::load(&*disk)?.map(|stored| stored.metadata);
     let checked = known.iter().try_for_each(|_| Store::check_is_used(&*disk));
     match checked.and_then(|()| Store::open(disk.clone(), sizes, entropy)) {
         Err(damage @ Error::Damaged { .. }) => {
             let Some(metadata) = known.filter(|metadata| metadata.members.len() > 1) else {
-                return Err(damage);
+                return Err(NodeError::NoManifest(damage));
             };
             tracing::error!(
                 "{damage}; the old files end in .damaged, and can be deleted once all is rebuilt"
             );
             Store::abandon(&*disk, &storage_of(&metadata), &damage, entropy)?;
-            Store::open(disk, sizes, entropy)
+            Ok(Store::open(disk, sizes, entropy)?)
         }
-        opened => opened,
+        opened => Ok(opened?),
     }
 }
 

@@ -259,6 +259,9 @@ impl Core {
 
     /// What is left of these is made up for by the other holders of the batches, and by repair.
     async fn pass_on_duties(self: &Rc<Self>) {
+        while !self.node.agreement.is_idle() {
+            sleep(RETRY).await;
+        }
         self.replay_batches(Duration::ZERO).await;
         self.node.shelve_hints().await;
         self.deliver_hints().await;

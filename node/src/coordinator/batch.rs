@@ -115,9 +115,7 @@ impl Core {
         }
         self.check_available(&mutations, level)?;
         // Another node should coordinate it, rather than its witnesses much later.
-        if self.node.store.was_full()
-            && let Err(full) = self.node.offload(Priority::Urgent, |store| store.check_space(0)).await
-        {
+        if let Some(full) = self.node.store.lack_of_space() {
             return Err(RequestError::Declined(format!("on this node, {full}")));
         }
         let routes = self.routes();
@@ -153,8 +151,7 @@ impl Core {
             };
             self.make_room(&routes, &holders).await;
             let call = self.calls.open(DEADLINE);
-            let delivery =
-                Delivery { table: BATCHES, mutation: record.as_ref(), origin: Origin { born, stamp: None } };
+            let delivery = Delivery { table: BATCHES, mutation: record.as_ref(), origin: Origin::born(born) };
             let mut taken =
                 holders.iter().filter(|&&holder| self.deliver(&routes, &call, holder, delivery)).count();
             let (mut synced, mut refuser) = (Nodes::new(), None);
@@ -208,11 +205,8 @@ impl Core {
         let (tombstone, call) = (record(key, born, None), self.calls.open(DEADLINE));
         self.node.batches.note(key.as_ref(), tombstone.as_ref().partition());
         for &holder in holders {
-            let delivery = Delivery {
-                table: BATCHES,
-                mutation: tombstone.as_ref(),
-                origin: Origin { born, stamp: None },
-            };
+            let delivery =
+                Delivery { table: BATCHES, mutation: tombstone.as_ref(), origin: Origin::born(born) };
             self.deliver(routes, &call, holder, delivery);
         }
     }
@@ -245,7 +239,7 @@ impl Core {
                 )
             };
             let is_done = match value.filter(|_| self.node.takes(born)).and_then(|bytes| decode(bytes).ok()) {
-                Some(((level, parts), _)) => self.replay(parts, Origin { born, stamp: None }, level).await,
+                Some(((level, parts), _)) => self.replay(parts, Origin::born(born), level).await,
                 None => true,
             };
             if is_done {

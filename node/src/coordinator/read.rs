@@ -278,7 +278,8 @@ impl Gathering<'_> {
         let Self { core, routes, read, level, .. } = *self;
         let merged = Page::merge(read, &pages.iter().map(|&(_, page)| page).collect::<Vec<_>>());
         let call = core.calls.open(DEADLINE);
-        let (origin, mut missing) = (Origin { born: routes.view.metadata.epoch, stamp: None }, Vec::new());
+        let (origin, mut missing) =
+            (Origin { is_for_read: true, ..Origin::born(routes.view.metadata.epoch) }, Vec::new());
         for &(replica, page) in pages.iter().filter(|_| !Fault::SkipReadRepair.is_planted()) {
             for mutation in page.lacks(read, &merged) {
                 core.make_room(routes, &[replica]).await;

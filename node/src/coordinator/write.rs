@@ -31,6 +31,15 @@ pub(crate) struct Origin {
     pub born: Epoch,
     /// Its timestamp, if the coordinator's clock made that.
     pub stamp: Option<i64>,
+    /// A read waits for it, so a full disk spends some of its reserve on it.
+    pub is_for_read: bool,
+}
+
+impl Origin {
+    #[inline]
+    pub fn born(born: Epoch) -> Self {
+        Self { born, stamp: None, is_for_read: false }
+    }
 }
 
 /// A mutation on its way to replicas.
@@ -103,6 +112,7 @@ impl Core {
                 [&mut live, &mut missing].into_iter().for_each(|nodes| nodes.retain(|node| *node != holder));
                 quorum.record(holder);
             }
+            let is_probe = !may_have_applied && self.keep_the_doubtful(&routes, &mut quorum, &mut live);
             if !self.has_room(&routes, &live) {
                 Box::pin(self.make_room(&routes, &live)).await;
             }
@@ -116,9 +126,15 @@ impl Core {
                     Event::Reply(tag, Reply::Done) => {
                         quorum.record(routes.node_with(tag));
                         missing.retain(|replica| tag_of(*replica) != tag);
+                        self.declining
+                            .borrow_mut()
+                            .retain(|&id| id != routes.view.id_of(routes.node_with(tag)));
                     }
                     Event::Reply(tag, Reply::Stale) => refuser = Some(routes.node_with(tag)),
-                    Event::Reply(_, Reply::Declined(cause)) => (failure, taken) = (Some(cause), taken - 1),
+                    Event::Reply(tag, Reply::Declined(cause)) => {
+                        (failure, taken) = (Some(cause), taken - 1);
+                        self.declining.borrow_mut().insert(routes.view.id_of(routes.node_with(tag)));
+                    }
                     Event::Reply(_, Reply::Failed(cause)) => failure = Some(cause),
                     Event::Reply(..) | Event::Lost(_) | Event::Slow => {}
                     Event::Over => break,
@@ -129,6 +145,9 @@ impl Core {
             if let Some(refuser) = refuser {
                 drop(call);
                 Box::pin(self.heed(&routes, refuser)).await;
+                continue;
+            }
+            if is_probe && may_have_applied && unfinished.is_some() {
                 continue;
             }
             if may_have_applied && !missing.is_empty() {
@@ -145,6 +164,19 @@ impl Core {
                 Err(RequestError::Declined(failure.unwrap_or("the replicas are too busy".into())))
             }
         }
+    }
+
+    /// If the level cannot be met without replicas that have declined their last write, leaves only those
+    /// in `live`, and says so. Should they decline again, nothing is written anywhere.
+    #[inline]
+    fn keep_the_doubtful(&self, routes: &Routes, quorum: &mut Quorum, live: &mut Nodes) -> bool {
+        let declining = self.declining.borrow();
+        if declining.is_empty() {
+            return false;
+        }
+        let (doubtful, willing): (Nodes, Nodes) =
+            live.iter().copied().partition(|&node| declining.contains(&routes.view.id_of(node)));
+        quorum.shortfall_of(&willing).is_some().then(|| *live = doubtful).is_some()
     }
 
     /// Fails unless all the partitions have replicas enough.

@@ -116,7 +116,7 @@ impl Core {
         if let Some(fault) = moment.stamp.and_then(|_| self.node.wall.fault()) {
             return Err(RequestError::WrongClock(fault));
         }
-        let origin = Origin { born: birth.view.metadata.epoch, stamp: moment.stamp };
+        let origin = Origin { stamp: moment.stamp, ..Origin::born(birth.view.metadata.epoch) };
         match effect {
             Effect::Plain(mut mutations) if mutations.len() == 1 => {
                 let (table, mutation) = mutations.swap_remove(0);

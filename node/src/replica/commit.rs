@@ -70,6 +70,9 @@ impl Core {
             }
             return self.release(waiter, refusal);
         }
+        if let Some(full) = self.node.store.lack_of_space().filter(|_| !origin.is_for_read) {
+            return self.release(waiter, self.node.failure(&full));
+        }
         if table == BATCHES {
             self.node.batches.note(mutation.key(), mutation.partition());
         }
@@ -83,6 +86,9 @@ impl Core {
             writes.iter().find_map(|(table, write)| self.write_refusal(planned, *table, write.key().token))
         {
             return self.release(waiter, refusal);
+        }
+        if let Some(full) = self.node.store.lack_of_space() {
+            return self.release(waiter, self.node.failure(&full));
         }
         writes.iter().for_each(|(table, write)| self.commits.batch.borrow_mut().push(*table, write.as_ref()));
         self.await_commit(waiter);

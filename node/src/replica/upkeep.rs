@@ -88,11 +88,14 @@ impl Node {
         Ok(())
     }
 
-    /// Seals the log whenever writes have paused.
-    pub(crate) async fn seal_when_due(&self) {
+    /// Seals the log whenever writes have paused, and looks whether a full disk has room again.
+    pub(crate) async fn tend_log(&self) {
         loop {
             let before = self.store.unsealed();
             sleep(PAUSE).await;
+            if self.store.lack_of_space().is_some() {
+                let _ = self.offload(Priority::Urgent, |store| store.check_space(0)).await;
+            }
             if before.is_some() && self.store.unsealed() == before {
                 // A node that cannot write says so for the next write.
                 let _ = self.offload(Priority::Urgent, Store::seal_log).await;

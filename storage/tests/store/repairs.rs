@@ -175,16 +175,15 @@ fn a_tombstone_that_one_replica_has_purged_is_not_sent_to_it_again() {
         flush(store).unwrap();
     }
     repair(&stores, 256, || ());
-    purge(&stores[0]);
-    assert!(usage(&stores[0]).bytes < usage(&stores[1]).bytes);
-    assert_eq!(repair(&stores, 256, || ()), 0);
-    assert_eq!(fetch(&stores[0], &everything(NOW)).unwrap(), fetch(&stores[1], &everything(NOW)).unwrap());
-
     let before_it_took_effect = everything(NOW - 1);
     assert!(
         fetch(&stores[1], &before_it_took_effect).unwrap().size()
             > fetch(&stores[1], &everything(NOW)).unwrap().size()
     );
+    purge(&stores[0]);
+    assert!(usage(&stores[0]).bytes < usage(&stores[1]).bytes);
+    assert_eq!(repair(&stores, 256, || ()), 0);
+    assert_eq!(fetch(&stores[0], &everything(NOW)).unwrap(), fetch(&stores[1], &everything(NOW)).unwrap());
 
     // A late copy is sent once more, and then never again.
     write(&stores[1], &change(2, What::DeleteRow(vec![2])));

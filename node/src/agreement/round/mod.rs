@@ -31,6 +31,8 @@ use crate::core::{Core, Routes};
 use crate::error::Unfinished;
 use crate::planted::Fault;
 
+const MOST_COURTESY: Duration = Duration::from_millis(250);
+
 /// Proposes for one partition, for as long as its queue lasts.
 pub(super) struct Proposer<'a> {
     core: &'a Rc<Core>,
@@ -72,7 +74,7 @@ impl<'a> Proposer<'a> {
         let (mut offers, mut setbacks) = (Offers::new(), 0);
         let mut unfinished = Unfinished::unanswered(levels.serial);
         let failure = loop {
-            let routes = core.routes();
+            let (routes, began) = (core.routes(), Instant::now());
             let fresh = decree::ballot(routes.view.metadata.epoch, node.wall.micros() as u64, node.id);
             self.ballot = fresh.max(self.ballot.next(node.id));
             match self.attempt(&routes, levels, round, &mut offers).await {
@@ -85,6 +87,8 @@ impl<'a> Proposer<'a> {
                         && routes.view.metadata.members.contains_key(&higher.proposer)
                     {
                         node.agreement.rivalries.note(self.key.token);
+                        // Long enough for the rival to finish its round, or one that is always busy would starve it.
+                        sleep((3 * began.elapsed()).min(MOST_COURTESY)).await;
                     }
                 }
                 Err(Setback::Short { count, failure, is_slow }) => {

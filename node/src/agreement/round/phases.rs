@@ -224,7 +224,7 @@ impl<'a> Phases<'a> {
         for &voter in self.voters.iter().filter(|voter| !decisive.contains(voter)) {
             self.send(&call, voter, commit(accepted.contains(&voter)));
         }
-        let origin = Origin { born, stamp: None };
+        let origin = Origin::born(born);
         for &learner in &self.learners {
             core.deliver(routes, &call, learner, Delivery { table, mutation: mutation.as_ref(), origin });
         }

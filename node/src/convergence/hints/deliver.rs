@@ -75,11 +75,8 @@ impl Core {
             if !self.has_room(&routes, &replicas) {
                 self.make_room(&routes, &replicas).await;
             }
-            let delivery = Delivery {
-                table: *table,
-                mutation: mutation.as_ref(),
-                origin: Origin { born: *born, stamp: None },
-            };
+            let delivery =
+                Delivery { table: *table, mutation: mutation.as_ref(), origin: Origin::born(*born) };
             if replicas.is_empty()
                 || !replicas.iter().all(|&replica| self.deliver(&routes, &call, replica, delivery))
             {
