@@ -187,7 +187,6 @@ fn a_copy_that_does_without_a_node_survives_a_new_table_that_needs_it() {
     });
 }
 
-/// Seed 773 found this.
 #[test]
 fn a_join_goes_on_although_at_first_only_the_newcomer_could_store_its_admission() {
     let mut refused = 0;
@@ -205,7 +204,6 @@ fn a_join_goes_on_although_at_first_only_the_newcomer_could_store_its_admission(
     assert!(refused > 0);
 }
 
-/// Seed 905 found this.
 #[test]
 fn a_node_that_takes_most_voters_for_down_does_not_leave_the_cluster_with_fewer() {
     under_seeds(2, async |world| {
