@@ -148,9 +148,7 @@ impl Core {
         };
         let pages = match reads.distinct() {
             [only] => whole(only).await.map(|page| vec![page]),
-            several => {
-                stream::iter(several).map(|read| whole(read)).buffered(READS_AT_ONCE).try_collect().await
-            }
+            several => stream::iter(several).map(whole).buffered(READS_AT_ONCE).try_collect().await,
         };
         let pages = match pages {
             Ok(pages) => pages,

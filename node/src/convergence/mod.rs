@@ -9,6 +9,7 @@ mod health;
 mod hints;
 mod mend;
 mod purge;
+mod rebuild;
 mod repair;
 mod schedule;
 mod scrub;

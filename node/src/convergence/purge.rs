@@ -177,7 +177,7 @@ impl Core {
             self.settled().await;
             match &*node.view().metadata {
                 now if now.fence != fence => return None,
-                now if now.floor > latest => return Some(()),
+                now if now.floor > latest && node.ledger.adopted() >= now.epoch => return Some(()),
                 _ => sleep(BETWEEN_TRIES).await,
             }
         }

@@ -20,8 +20,6 @@ use crate::core::{Core, Routes};
 use crate::error::Unfinished;
 use crate::memory::Lease;
 
-/// A round ends early once its operations have seen so much.
-const RESULT_BYTES: usize = 2 << 20;
 pub(in crate::agreement) const READS_AT_ONCE: usize = 32;
 /// Only so many reads are searched for one that can be shared.
 const LOOK_BACK: usize = 32;
@@ -131,7 +129,7 @@ impl Judge<'_> {
         let held = lease.bytes();
         for (index, waiting) in round.iter().enumerate() {
             let (wanted, before) = (&reads.wanted[index], lease.bytes());
-            if before - held > RESULT_BYTES {
+            if before - held > self.core.node.budget.result_limit() {
                 break;
             }
             while let Some(unread) = unread.as_mut().filter(|_| wanted.iter().any(|&at| at >= pages.len())) {
