@@ -42,6 +42,12 @@ impl Resolver<'_> {
         wanted: Option<&Type>,
     ) -> Result<Typed> {
         let wanted = wanted.filter(|ty| ty.is_number() || matches!(ty, Timestamp | Date | Text | Ascii));
+        // Any narrower type would do as well, and drivers must be told one.
+        let is_open = |term: &Term| matches!(term, Term::Marker { .. });
+        require!(
+            !(is_open(left) || is_open(right)) || wanted.is_none_or(|ty| !ty.is_number() || *ty == Tinyint),
+            "the type of a marker beside {operator} is unknown; give it, as in (int) ?"
+        );
         let (first, left) = self.operand(left, receiver, wanted)?;
         let shifts = matches!(left, Timestamp | Date);
         let (second, right) = self.operand(right, receiver, if shifts { Some(&Duration) } else { wanted })?;

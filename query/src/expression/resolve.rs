@@ -6,7 +6,7 @@ use crate::error::{Result, excerpt, invalid, require};
 use crate::limits;
 use crate::schema::{Column, Schema, Table};
 use crate::syntax::ast::{LiteralKind, Term};
-use crate::types::{Type, UserType, UserTypes, scalar};
+use crate::types::{Type, UserType, UserTypes, scalar, wire};
 
 pub type Typed = (Expr, Type);
 
@@ -86,6 +86,9 @@ impl<'t> Resolver<'t> {
         self.size += 2 * size_of::<Expr>();
         let items: Vec<&Term> = match (term, ty.thawed()) {
             (Term::Null, _) => return Ok(Expr::Null),
+            (Term::Literal(LiteralKind::String, text), ty) if let Some(fields) = ty.fields() => {
+                return joined_fields(text, ty, fields).map(Expr::Constant);
+            }
             (Term::Literal(kind, text), ty) => return literal(*kind, text, ty).map(Expr::Constant),
             (Term::Marker { index, name }, _) => {
                 let variable = self.spec(name.as_deref().unwrap_or(receiver), ty);
@@ -167,7 +170,7 @@ impl<'t> Resolver<'t> {
     }
 
     /// The type that a term has, or that it looks like. This resolves nothing for good.
-    pub(super) fn likely_type(&self, term: &Term) -> Option<Type> {
+    pub fn likely_type(&self, term: &Term) -> Option<Type> {
         let first = |items: &mut dyn Iterator<Item = &Term>| {
             let item = items.min_by_key(|item| !has_type(item))?;
             self.likely_type(item)?.frozen().ok().map(Box::new)
@@ -237,6 +240,22 @@ pub(super) fn converted(term: &Term, (expr, actual): Typed, wanted: &Type) -> Re
         }
         _ => expr,
     })
+}
+
+/// An old way to write a tuple: `'1:a\:b:@'` is `(1, 'a:b', null)`.
+fn joined_fields(text: &str, ty: &Type, fields: &[Type]) -> Result<Vec<u8>> {
+    let mut parts = Vec::<String>::new();
+    for piece in text.split(':') {
+        match parts.last_mut().filter(|last| last.ends_with('\\')) {
+            Some(last) => last.replace_range(last.len() - 1.., &format!(":{piece}")),
+            None => parts.push(piece.into()),
+        }
+    }
+    require!(parts.len() <= fields.len(), "too many fields for {ty}");
+    let items = parts.iter().zip(fields).map(|(part, field)| {
+        (part != "@").then(|| scalar::parse(field, &part.replace("\\@", "@"))).transpose()
+    });
+    wire::pack_checked(ty, &items.collect::<Result<Vec<_>>>()?)
 }
 
 fn literal_type(kind: LiteralKind, text: &str) -> Type {

@@ -141,10 +141,15 @@ impl<'a> Setting<'a> {
     pub fn map(&self) -> Result<TextMap> {
         match &self.property.value {
             Term::Set(items) if items.is_empty() => Ok(TextMap::new()),
-            Term::Map(entries) => entries
-                .iter()
-                .map(|(key, value)| Ok((self.constant(key)?.into(), self.constant(value)?.into())))
-                .collect(),
+            Term::Map(entries) => entries.iter().try_fold(TextMap::new(), |mut map, (key, value)| {
+                let key = self.constant(key)?;
+                match map.insert(key.into(), self.constant(value)?.into()) {
+                    Some(_) => {
+                        Err(self.error(format!("{} sets '{}' twice", self.property.name, excerpt(key))))
+                    }
+                    None => Ok(map),
+                }
+            }),
             _ => Err(self.error(format!("{} takes a map such as {{'key': 'value'}}", self.property.name))),
         }
     }
@@ -241,15 +246,31 @@ fn compaction(map: &mut TextMap) -> Result<()> {
 }
 
 fn compression(map: &mut TextMap) -> Result<()> {
+    let refuse = |rule: String| Err(Error::Config(format!("compression {rule}")));
+    // Older releases turned it off by an empty class under its old name.
+    let mut disabled = map.is_empty() || map.get("sstable_compression").is_some_and(String::is_empty);
     for (old, new) in [("sstable_compression", "class"), ("chunk_length_kb", "chunk_length_in_kb")] {
-        if let Some(value) = map.remove(old) {
-            map.insert(new.into(), value);
+        if map.remove(old).is_some_and(|value| map.insert(new.into(), value).is_some()) {
+            return refuse(format!("takes '{new}' or its old name '{old}', not both"));
         }
     }
-    let disabled = map.get("enabled").is_some_and(|enabled| enabled.eq_ignore_ascii_case("false"));
-    if disabled || map.is_empty() || map.get("class").is_some_and(String::is_empty) {
+    if map.get("enabled").is_some_and(|enabled| enabled.eq_ignore_ascii_case("false")) {
+        if map.len() > 1 && !disabled {
+            return refuse("that is not enabled takes no other options".into());
+        }
+        disabled = true;
+    }
+    if disabled {
         *map = [("enabled".into(), "false".into())].into();
         return Ok(());
+    }
+    if map.get("chunk_length_in_kb").is_some_and(|length| !length.parse().is_ok_and(u32::is_power_of_two)) {
+        return refuse("needs a 'chunk_length_in_kb' that is a power of 2".into());
+    }
+    match map.remove("min_compress_ratio").map(|ratio| ratio.parse::<f64>()) {
+        None | Some(Ok(0.0)) => {}
+        Some(Ok(ratio @ 1.0..)) => drop(map.insert("min_compress_ratio".into(), format!("{ratio:?}"))),
+        Some(_) => return refuse("needs a 'min_compress_ratio' of 0, or of at least 1".into()),
     }
     let known =
         ["LZ4Compressor", "SnappyCompressor", "DeflateCompressor", "ZstdCompressor", "NoopCompressor"];

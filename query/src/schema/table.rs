@@ -74,6 +74,8 @@ pub struct Table {
     pub default_ttl: u32,
     /// The options that were set, in native encoding, to be echoed.
     pub(crate) options: BTreeMap<String, Vec<u8>>,
+    /// The last column that was dropped under each name.
+    pub(super) dropped: BTreeMap<String, Column>,
     pub(super) partition_columns: usize,
     pub(super) key_columns: usize,
     pub(super) next_column: u32,
@@ -103,6 +105,7 @@ impl Table {
             gc_grace_seconds: 864_000,
             default_ttl: 0,
             options: BTreeMap::new(),
+            dropped: BTreeMap::new(),
             partition_columns: key.partition.len(),
             key_columns: 0,
             next_column: 0,
@@ -171,7 +174,14 @@ impl Table {
         let clustered = !self.clustering_key().is_empty();
         for column in &mut self.columns {
             column.ty = column.ty.bound(&self.keyspace, types)?;
-            let Column { name, ty, .. } = &*column;
+            let Column { name, ty, kind, .. } = &*column;
+            if let Some(old) = self.dropped.remove(name).filter(|_| !column.is_key()) {
+                let was = format!("{}{}", old.ty, if old.is_static() { " static" } else { "" });
+                require!(
+                    old.kind == *kind && ty.can_replace(&old.ty),
+                    "{name} was dropped as {was}, and can come back only as that; choose another name"
+                );
+            }
             require!(
                 !(column.is_key() && ty.has_duration()),
                 "{name} cannot be part of the key: durations have no order"
@@ -265,7 +275,7 @@ impl Table {
     pub(super) fn drop_column(&mut self, name: &str) -> Result<()> {
         let position = self.position(name)?;
         require!(position >= self.key_columns, "{name} is part of the primary key, so it cannot be dropped");
-        self.columns.remove(position);
+        self.dropped.insert(name.into(), self.columns.remove(position));
         Ok(())
     }
 

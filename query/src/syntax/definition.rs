@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
         if create {
             self.expect("(")?;
             let mut fields = vec![(self.name("a field")?.into(), self.ty()?)];
-            while self.eat(",") && !self.sees(0, ")") {
+            while self.commas() && !self.sees(0, ")") {
                 fields.push((self.name("a field")?.into(), self.ty()?));
             }
             self.expect(")").map(|()| TypeAction::Create(fields))
@@ -92,6 +92,13 @@ impl<'a> Parser<'a> {
         } else {
             Err(self.expected("ADD or RENAME"))
         }
+    }
+
+    /// Definitions may have spare commas between and after them.
+    fn commas(&mut self) -> bool {
+        let at = self.at;
+        while self.eat(",") {}
+        self.at > at
     }
 
     fn renamings(&mut self) -> Result<Vec<(Name<'a>, Name<'a>)>> {
@@ -115,7 +122,7 @@ impl<'a> Parser<'a> {
                 }
                 columns.push(column);
             }
-            let comma = self.eat(",");
+            let comma = self.commas();
             if self.eat(")") {
                 return Ok(CreateTable { columns, keys, properties: self.with(true)? });
             } else if !comma {

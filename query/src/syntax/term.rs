@@ -59,7 +59,12 @@ impl<'a> Parser<'a> {
 
     fn subscript(&mut self, base: Box<Term<'a>>) -> Result<Term<'a>> {
         let from = if self.sees(0, "..") { None } else { Some(Box::new(self.term()?)) };
-        let term = match (from, self.eat("..")) {
+        let is_slice = self.eat("..");
+        // In `0...3` the first point belongs to the number.
+        if is_slice && matches!(from.as_deref(), Some(Term::Literal(LiteralKind::Integer, _))) {
+            self.eat(".");
+        }
+        let term = match (from, is_slice) {
             (Some(key), false) => Term::Element(base, key),
             (from, _) if self.sees(0, "]") => Term::Slice(base, from, None),
             (from, _) => Term::Slice(base, from, Some(Box::new(self.term()?))),

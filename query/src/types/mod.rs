@@ -190,6 +190,12 @@ impl Type {
             )
     }
 
+    /// Whether Cassandra could read a column of type `old` as one of this type.
+    pub(crate) fn can_replace(&self, old: &Self) -> bool {
+        self.accepts(old)
+            && (self.is_multi_cell(), self.size_in_vector()) == (old.is_multi_cell(), old.size_in_vector())
+    }
+
     fn entry(&self) -> &'static (&'static str, Type, u16, &'static str) {
         SCALARS.iter().find(|(_, ty, ..)| ty == self).expect("every scalar is listed")
     }

@@ -91,7 +91,7 @@ impl Type {
     }
 
     /// Cassandra gives a length to `tinyint`, `smallint`, `date` and `time` too.
-    fn size_in_vector(&self) -> Option<usize> {
+    pub(super) fn size_in_vector(&self) -> Option<usize> {
         match self {
             Self::Boolean => Some(1),
             Self::Int | Self::Float => Some(4),

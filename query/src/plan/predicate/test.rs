@@ -98,10 +98,7 @@ impl Test {
     }
 
     fn check(&self, stored: Option<&[u8]>) -> Result<bool> {
-        // For order, a collection that is not frozen is empty rather than null.
-        let is_ranked = matches!(self.part, Part::Whole) && self.comparison.needs_order();
-        let empty = (is_ranked && self.ty.is_collection()).then_some(&[0; 4][..]);
-        let Some(stored) = stored.or(empty) else { return Ok(self.accepts(None)) };
+        let Some(stored) = stored else { return Ok(self.accepts(None)) };
         let stored = self.ty.normalize(stored)?;
         if matches!(self.part, Part::Whole) || !self.ty.is_composite() {
             return Ok(self.accepts(Some(comparable(&self.ty, &stored)?)));

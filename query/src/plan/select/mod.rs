@@ -182,6 +182,14 @@ fn outputs(
         .collect();
     resolver.selecting = true;
     let outputs = star.iter().chain(selectors).map(|Selector { term, alias }| {
+        let term = match term {
+            Term::Cast(inner, ty)
+                if matches!(**inner, Term::Column(_)) && resolver.likely_type(inner).as_ref() == Some(ty) =>
+            {
+                inner
+            }
+            term => term,
+        };
         let name = alias.as_ref().map_or_else(|| label(term), ToString::to_string);
         require!(
             name.len() <= limits::NAME_BYTES,

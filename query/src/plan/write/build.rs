@@ -1,13 +1,13 @@
 //! Turns one statement and its values into mutations.
 
 use gyre_storage::{
-    Cell, ColumnId, Deletion, Expiry, Key, Marker, Mutation, PartitionWriter, RangeTombstone, Seconds,
-    Timestamp,
+    Cell, ColumnId, Deletion, Expiry, Key, KeyBytes, Marker, Mutation, PartitionWriter, RangeTombstone,
+    Seconds, Timestamp,
 };
 use smallvec::SmallVec;
 
 use super::draft::{NewCell, STATIC_ROW, content, write_cells};
-use super::list::{ListEdit, PendingEdit};
+use super::list::{ListEdit, PendingEdit, Revision};
 use super::operation::{Kind, Places};
 use super::{Action, Modification, Mutations, Operation};
 use crate::error::{Result, require};
@@ -151,18 +151,27 @@ impl Modification {
         let (table, now) = (&*self.table, bindings.moment.seconds());
         let (expiry, rows) = (self.expiry(bindings, now)?, self.restrictions.prefixes(table, bindings)?);
         let (mut statics, mut cells) = (Vec::new(), Vec::new());
-        for operation in self.operations() {
-            let column = &operation.column;
+        for operations in self.operations().chunk_by(|a, b| a.column.id == b.column.id) {
+            let column = &operations[0].column;
             let out = if column.is_static() { &mut statics } else { &mut cells };
-            let Some(revision) = operation.perform(timestamp, bindings, &mut output.places, out)? else {
+            let (start, mut revisions) = (out.len(), Vec::new());
+            for operation in operations {
+                if let Some(revision) = operation.perform(timestamp, bindings, &mut output.places, out)? {
+                    let added = out
+                        .drain(start..)
+                        .filter_map(|cell| Some((KeyBytes(cell.path?), cell.value?.into_owned())));
+                    revisions.extend([Revision::Add(added.collect()), revision]);
+                }
+            }
+            if revisions.is_empty() {
                 continue;
-            };
+            }
             let lists = rows.iter().take(if column.is_static() { 1 } else { usize::MAX });
             for (key, clustering) in lists.flat_map(|row| keys.iter().map(move |key| (key, row))) {
                 let edit = ListEdit {
                     clustering: if column.is_static() { STATIC_ROW } else { clustering }.into(),
                     column: column.clone(),
-                    revision: revision.clone(),
+                    revisions: revisions.clone(),
                     ttl: expiry.map(|expiry| expiry.ttl),
                 };
                 output.count(key.bytes.len() + edit.size())?;
@@ -202,7 +211,7 @@ impl Modification {
 
 /// Sorts the cells of a row, and tells roughly its size. Of those with one name, deltas add up; else a
 /// deletion or the greater value wins, as it would between two statements.
-fn arrange(cells: &mut Vec<NewCell>, deltas: bool) -> usize {
+pub(super) fn arrange(cells: &mut Vec<NewCell>, deltas: bool) -> usize {
     cells.sort_by(|a, b| (a.column, &a.path).cmp(&(b.column, &b.path)));
     cells.dedup_by(|later, kept| {
         let same = (later.column, &later.path) == (kept.column, &kept.path);

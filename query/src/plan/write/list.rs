@@ -1,17 +1,21 @@
 //! Changes to a list that name its elements by index or by value, and so need it read first.
 
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
 use bincode::{Decode, Encode};
 use gyre_storage::{
-    ColumnId, Expiry, Key, KeyBytes, Mutation, Page, Partition, Read, Scope, Seconds, Slice, Timestamp,
+    Bounds, Expiry, Key, KeyBytes, Mutation, Page, Partition, Read, Scope, Seconds, Slice, Timestamp,
 };
 
-use super::build::Output;
+use super::build::{Output, arrange};
 use super::draft::{NewCell, write_cells};
 use super::{Effect, run};
 use crate::error::{Result, invalid};
 use crate::plan::predicate::comparable;
 use crate::schema::{Column, Table};
 use crate::types::cells;
+use crate::types::order::Buffer;
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub(super) enum Revision {
@@ -19,32 +23,38 @@ pub(super) enum Revision {
     Put(i32, Option<Vec<u8>>),
     /// The values are encoded for order.
     Remove(Vec<KeyBytes>),
+    /// Paths and values that the same statement adds, which its later revisions see.
+    Add(Vec<(KeyBytes, Vec<u8>)>),
 }
 
-/// A revision of the list in one row.
+/// What one statement does to the list in one row.
 #[derive(Clone, Debug, Encode, Decode)]
 pub(super) struct ListEdit {
     pub clustering: KeyBytes,
     pub column: Column,
-    pub revision: Revision,
+    pub revisions: Vec<Revision>,
     pub ttl: Option<u32>,
 }
 
 impl ListEdit {
     pub fn size(&self) -> usize {
-        let values = match &self.revision {
+        let size = |revision: &Revision| match revision {
             Revision::Put(_, value) => value.as_ref().map_or(0, Vec::len),
             Revision::Remove(values) => values.iter().map(|value| size_of_val(value) + value.len()).sum(),
+            Revision::Add(cells) => cells.iter().map(|cell| size_of_val(cell) + cell.1.len()).sum(),
         };
-        size_of::<Self>() + self.clustering.len() + self.column.name.len() + values
+        let revisions: usize =
+            self.revisions.iter().map(|revision| size_of_val(revision) + size(revision)).sum();
+        size_of::<Self>() + self.clustering.len() + self.column.name.len() + revisions
     }
 
-    /// The change that it makes to the list as `current` has it.
+    /// The change that it makes to the list as `current` has it. `time` places new elements.
     pub fn finish(
         &self,
         key: &Key,
         current: Option<Partition>,
         timestamp: Timestamp,
+        time: Timestamp,
         now: Seconds,
     ) -> Result<Mutation> {
         let Column { id, name, ty, .. } = &self.column;
@@ -52,43 +62,53 @@ impl ListEdit {
             true => partition.statics,
             false => partition.rows().find(|row| row.clustering == &self.clustering[..]),
         });
-        let elements: Vec<_> = cells::live(row, *id, now).collect();
-        let mut new = Vec::new();
-        match &self.revision {
-            Revision::Put(index, value) => {
-                let found = usize::try_from(*index).ok().and_then(|index| elements.get(index));
-                let (cell, _) = found.ok_or_else(|| {
-                    invalid!("{name} has {} elements, so there is none at index {index}", elements.len())
-                })?;
-                new.push(replacement(*id, cell.path, timestamp, value.as_deref()));
-            }
-            Revision::Remove(values) => {
-                let values: std::collections::BTreeSet<_> = values.iter().collect();
-                let element_type = ty.item(0).unwrap_or(ty);
-                for (cell, value) in &elements {
-                    if values.contains(&comparable(element_type, &element_type.normalize(value)?)?) {
-                        new.push(replacement(*id, cell.path, timestamp, None));
+        let stored =
+            cells::live(row, *id, now).filter_map(|(cell, value)| Some((Buffer::from(cell.path?), value)));
+        let (mut elements, mut changes) = (stored.collect::<BTreeMap<_, _>>(), Vec::new());
+        for revision in &self.revisions {
+            let before = changes.len();
+            match revision {
+                Revision::Put(index, value) => {
+                    let found = usize::try_from(*index).ok().and_then(|index| elements.keys().nth(index));
+                    let path = found.ok_or_else(|| {
+                        invalid!("{name} has {} elements, so there is none at index {index}", elements.len())
+                    })?;
+                    changes.push((path.clone(), value.as_deref()));
+                }
+                Revision::Remove(values) => {
+                    let (values, ty) = (values.iter().collect::<BTreeSet<_>>(), ty.item(0).unwrap_or(ty));
+                    for (path, value) in &elements {
+                        if values.contains(&comparable(ty, &ty.normalize(value)?)?) {
+                            changes.push((path.clone(), None));
+                        }
                     }
                 }
+                Revision::Add(added) => changes
+                    .extend(added.iter().map(|(path, value)| (cells::retimed(path, time), Some(&value[..])))),
+            }
+            for (path, value) in &changes[before..] {
+                match value {
+                    Some(value) => elements.insert(path.clone(), value),
+                    None => elements.remove(path),
+                };
             }
         }
+        let cell = |(path, value): (_, Option<_>)| NewCell {
+            column: *id,
+            path: Some(path),
+            timestamp,
+            value: value.map(Cow::Borrowed),
+        };
+        let mut new = changes.into_iter().map(cell).collect();
+        let size = arrange(&mut new, false);
         let expiry = self.ttl.map(|ttl| Expiry { ttl, at: Seconds(now.0.saturating_add(ttl.into())) });
-        Ok(Mutation::build(key.as_ref(), 0, None, |partition| {
-            match row.filter(|_| !self.column.is_static()) {
-                Some(row) => write_cells(&mut partition.row(row.clustering, None, None), &new, expiry, now),
-                None => partition.statics(|row| write_cells(row, &new, expiry, now)),
-            }
+        Ok(Mutation::build(key.as_ref(), size, None, |partition| match self.column.is_static() {
+            true => partition.statics(|row| write_cells(row, &new, expiry, now)),
+            // Only a peer's fault could give a key that lies past all keys.
+            false if self.clustering[..] >= *Bounds::END => {}
+            false => write_cells(&mut partition.row(&self.clustering, None, None), &new, expiry, now),
         }))
     }
-}
-
-fn replacement<'a>(
-    column: ColumnId,
-    path: Option<&[u8]>,
-    timestamp: Timestamp,
-    value: Option<&'a [u8]>,
-) -> NewCell<'a> {
-    NewCell { column, path: path.map(Into::into), timestamp, value: value.map(Into::into) }
 }
 
 /// An edit that is to be made in one partition.
@@ -129,7 +149,7 @@ impl<'p> ListEdits<'p> {
             return Ok(());
         };
         let current = page.partitions().next().map(|(_, partition)| partition);
-        let mutation = edit.finish(&key, current, timestamp, self.now)?;
+        let mutation = edit.finish(&key, current, timestamp, self.output.places.time, self.now)?;
         if !mutation.as_ref().partition().is_empty() {
             self.output.count(mutation.as_ref().bytes().len())?;
             self.output.mutations.push((table, mutation));

@@ -171,8 +171,11 @@ impl Conditional {
         }
         let mut shown: Vec<_> =
             checked_rows().filter(|(it, row)| !is_static(it) && row.is_some()).map(|it| it.1).collect();
-        let concerns_statics = self.draft.change().statics.is_some() || self.checks.iter().any(is_static);
-        if shown.is_empty() && statics.is_some() && concerns_statics {
+        let concerns_statics = self.draft.change().statics.is_some()
+            || self.edits.iter().any(|edit| edit.column.is_static())
+            || self.checks.iter().any(is_static);
+        let statics = statics.filter(|_| concerns_statics);
+        if shown.is_empty() && statics.is_some() {
             shown.push(None);
         }
         for row in shown {
@@ -190,7 +193,8 @@ impl Conditional {
     ) -> Result<Option<Mutation>> {
         let mut change = self.stamped(timestamp, now);
         if !self.edits.is_empty() {
-            let edited = self.edits.iter().map(|edit| edit.finish(self.key(), current, timestamp, now));
+            let edited =
+                self.edits.iter().map(|edit| edit.finish(self.key(), current, timestamp, timestamp, now));
             change =
                 Mutation::merge(edited.chain([Ok(change)]).collect::<Result<_>>()?).expect("there is a part");
         }

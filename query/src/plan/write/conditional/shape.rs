@@ -3,7 +3,7 @@
 //! A write that applied shows only `[applied]`, and so does one that found no row. Otherwise
 //! there is a row for each live row that has a condition. It shows every column if any condition
 //! is `IF [NOT] EXISTS`, and else those that the conditions name, in a batch after the primary key.
-//! If there is no such row, a static row that the write concerns stands in for it.
+//! Static values are shown only if the write concerns some, and then even if there is no such row.
 
 use std::collections::BTreeSet;
 
