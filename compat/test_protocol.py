@@ -17,7 +17,7 @@ from cassandra import (
     WriteTimeout,
 )
 from cassandra.concurrent import execute_concurrent_with_args
-from cassandra.protocol import ConfigurationException, SyntaxException
+from cassandra.protocol import ConfigurationException, ProtocolHandler, SyntaxException
 from cassandra.query import UNSET_VALUE, BatchStatement, BatchType, SimpleStatement
 from cassandra.util import Date, Duration, Time
 from nodes import wait_until
@@ -49,8 +49,38 @@ VALUES = [
 ]
 
 
-def test_the_driver_steps_down_to_version_4(session):
-    assert session.cluster.protocol_version == 4
+def test_the_driver_steps_down_to_version_5(session):
+    assert session.cluster.protocol_version == 5
+
+
+def test_a_request_of_version_5_names_its_keyspace(session, three, connect):
+    session.execute("CREATE TABLE t (k int PRIMARY KEY)")
+    client, keyspace = connect(three[0]), session.keyspace
+    client.execute(client.prepare("INSERT INTO t (k) VALUES (?)", keyspace=keyspace), (1,))
+    batch = BatchStatement()
+    batch.add("INSERT INTO t (k) VALUES (2)")
+    batch.keyspace = keyspace
+    client.execute(batch)
+    assert client.execute(SimpleStatement("SELECT sum(k) FROM t", keyspace=keyspace)).one() == (3,)
+
+
+def test_a_client_with_old_columns_is_told_the_new_ones(session):
+    session.execute("CREATE TABLE t (k int PRIMARY KEY)")
+    session.execute("INSERT INTO t (k) VALUES (1)")
+    select = session.prepare("SELECT * FROM t")
+    known, told = select.result_metadata_id, []
+
+    class Listener(ProtocolHandler):
+        @classmethod
+        def decode_message(cls, *arguments):
+            message = super().decode_message(*arguments)
+            told.append(getattr(message, "result_metadata_id", None))
+            return message
+
+    session.client_protocol_handler = Listener
+    for select.result_metadata_id in (known, b"outdated"):
+        assert session.execute(select).one() == (1,)
+    assert told == [None, known]
 
 
 def test_every_type_comes_back_whether_bound_or_inlined(session):
@@ -65,13 +95,13 @@ def test_every_type_comes_back_whether_bound_or_inlined(session):
     assert [list(row) for row in session.execute(f"SELECT {columns} FROM t")] == [values, values]
 
 
-@pytest.mark.parametrize("compression", ["lz4", "snappy", False])
-def test_values_of_any_size_survive_compression(session, three, connect, compression):
+@pytest.mark.parametrize(("version", "compression"), [(4, "lz4"), (4, "snappy"), (4, False), (5, "lz4"), (5, False)])
+def test_values_of_any_size_survive_compression(session, three, connect, version, compression):
     session.execute("CREATE TABLE t (id int PRIMARY KEY, data blob)")
-    client = connect(three[1], session.keyspace, compression=compression)
+    client = connect(three[1], session.keyspace, protocol_version=version, compression=compression)
     assert client.cluster.control_connection._connection._compression_type == (compression or None)
     insert = client.prepare("INSERT INTO t (id, data) VALUES (?, ?)")
-    for number, data in enumerate([b"", b"x", b"abc" * 700_000, random.randbytes(300_000)]):
+    for number, data in enumerate([b"", b"x", b"abc" * 700_000, random.randbytes(125_000), random.randbytes(300_000)]):
         client.execute(insert, (number, data))
         for reader in (client, session):
             assert reader.execute("SELECT data FROM t WHERE id = %s", [number]).one().data == data

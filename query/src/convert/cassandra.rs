@@ -6,6 +6,7 @@ use std::net::Ipv6Addr;
 use serde_json::Value as Json;
 
 use crate::error::Result;
+use crate::limits;
 use crate::syntax::quote_name;
 use crate::types::number::Number;
 use crate::types::{Type, scalar};
@@ -63,7 +64,7 @@ pub fn put_json(ty: &Type, value: Option<&[u8]>, out: &mut String) -> Result<()>
             }
             out.push_str(": ");
         }
-        Ok(())
+        limits::check_computed(out.len())
     })?;
     out.push(if is_object { '}' } else { ']' });
     Ok(())

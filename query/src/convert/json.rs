@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::json_key;
 use crate::error::{Result, excerpt, invalid, require};
+use crate::limits;
 use crate::types::{Type, scalar, wire};
 
 /// A value in native encoding, or null, as JSON.
@@ -36,7 +37,9 @@ pub fn to_json(ty: &Type, value: Option<&[u8]>) -> Result<Json> {
         Json::String(key) => Some((key, items.next()?)),
         key => Some((key.to_string(), items.next()?)),
     });
-    Ok(Json::Object(entries.collect()))
+    // A key inside a key has its quotes escaped again, which doubles them at each level.
+    let entries = entries.map(|entry| limits::check_computed(entry.0.len()).map(|()| entry));
+    entries.collect::<Result<_>>().map(Json::Object)
 }
 
 /// JSON as a value in native encoding, or `None` for null. Anything may be given as a string.

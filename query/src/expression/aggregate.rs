@@ -79,6 +79,11 @@ impl<'t> Accumulator<'t> {
         Ok(())
     }
 
+    /// Roughly the bytes that it holds.
+    pub fn size(&self) -> usize {
+        self.best.as_ref().map_or(0, |(rank, value)| rank.len() + value.len())
+    }
+
     fn plus(&mut self, number: Number) -> Result<Number> {
         match (&self.total, &number, self.fold) {
             (Number::Integer(total), Number::Integer(more), _)

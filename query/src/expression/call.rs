@@ -5,6 +5,7 @@ use super::function::{Math, Similarity};
 use super::resolve::{Typed, has_type};
 use super::{Aggregate, Expr, Function, Input, Resolver, Stamp, clock, label};
 use crate::error::{Error, Result, did_you_mean, excerpt, invalid, require, unsupported};
+use crate::limits;
 use crate::syntax::ast::{LiteralKind, QualifiedName, Term};
 use crate::types::Type;
 
@@ -175,6 +176,7 @@ impl Resolver<'_> {
             _ => return Err(invalid!("{name}() takes 1 argument, not {}", arguments.len())),
         };
         require!(self.aggregates.len() == before, "{name}() cannot have another aggregate inside it");
+        require!(before < limits::COLUMNS, "a query may have at most {} aggregates", limits::COLUMNS);
         let result = fold.result(&ty, name)?;
         self.aggregates.push(Aggregate { fold, argument, ty });
         Ok((Expr::Input(Input::Aggregate(before)), result))

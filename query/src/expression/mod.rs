@@ -25,6 +25,7 @@ pub(crate) use self::input::{Input, RowInputs, Stamp};
 pub(crate) use self::label::label;
 pub(crate) use self::resolve::{Resolver, constant};
 use crate::error::{Result, invalid, require};
+use crate::limits;
 use crate::types::{Type, wire};
 
 /// A value bound to a marker, in the native protocol's encoding.
@@ -174,8 +175,15 @@ impl Expr {
     }
 
     fn compute(&self, bindings: &Bindings) -> Result<Option<Vec<u8>>> {
-        let all =
-            |items| -> Result<Vec<_>> { <[Self]>::iter(items).map(|item| item.evaluate(bindings)).collect() };
+        let all = |items| -> Result<Vec<_>> {
+            let mut bytes = 0;
+            let evaluated = <[Self]>::iter(items).map(|item| {
+                let value = item.evaluate(bindings)?;
+                bytes += value.as_deref().map_or(0, <[u8]>::len);
+                limits::check_computed(bytes).map(|()| value)
+            });
+            evaluated.collect()
+        };
         match self {
             Self::Composite(ty, items) => wire::pack_checked(ty, &all(items)?).map(Some),
             Self::Call(function, arguments) => function.call(&all(arguments)?, bindings.moment),

@@ -25,6 +25,8 @@ pub struct Resolver<'t> {
     variables: Vec<(usize, ColumnSpec)>,
     pub(super) random: bool,
     trials: u8,
+    /// Roughly the bytes of the types of the variables and result columns so far.
+    described: usize,
     /// Those that the selectors so far have called.
     pub aggregates: Vec<Aggregate>,
     /// The index for the next value that a JSON document gives. They follow those of the markers.
@@ -58,11 +60,13 @@ impl<'t> Resolver<'t> {
     }
 
     /// Describes a variable or result column of the current table.
-    pub fn spec(&mut self, name: &str, ty: &Type) -> ColumnSpec {
+    pub fn spec(&mut self, name: &str, ty: &Type) -> Result<ColumnSpec> {
+        self.described += ty.heap_size();
+        limits::check_all_types(self.described)?;
         let (keyspace, table) = self.table.map(|t| (t.keyspace.clone(), t.name.clone())).unwrap_or_default();
         self.size +=
             size_of::<ColumnSpec>() + keyspace.len() + table.len() + 2 * (name.len() + ty.heap_size());
-        ColumnSpec { keyspace, table, name: name.into(), ty: ty.clone() }
+        Ok(ColumnSpec { keyspace, table, name: name.into(), ty: ty.clone() })
     }
 
     /// Stands for the value that a JSON document gives to a column.
@@ -91,7 +95,7 @@ impl<'t> Resolver<'t> {
             }
             (Term::Literal(kind, text), ty) => return literal(*kind, text, ty).map(Expr::Constant),
             (Term::Marker { index, name }, _) => {
-                let variable = self.spec(name.as_deref().unwrap_or(receiver), ty);
+                let variable = self.spec(name.as_deref().unwrap_or(receiver), ty)?;
                 let marker = Expr::Marker { index: *index, ty: ty.clone(), name: variable.name.clone() };
                 self.variables.push((*index, variable));
                 return Ok(marker);

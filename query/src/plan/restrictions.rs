@@ -7,6 +7,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::filter::{Filter, Filtering};
 use super::predicate::{Comparison, target};
 use crate::error::{Result, invalid, require, unsupported};
@@ -93,19 +95,19 @@ impl Restrictions {
         let (mut this, mut filtering) = (Self::default(), Filtering::default());
         let mut uses = vec![Uses::default(); table.columns.len()];
         for Relation { left, operator, right } in relations {
-            let sides = match (operator, right) {
+            let sides: SmallVec<[_; 2]> = match (operator, right) {
                 (Operator::NotEqual, _) => return Err(invalid!("WHERE cannot use !=")),
                 (Operator::IsNot, _) => return Err(invalid!("IS NOT NULL is only for materialized views")),
                 (Operator::Like, _) => return Err(unsupported!("LIKE")),
                 (Operator::Between, Term::Tuple(ends)) => {
-                    vec![(Operator::GreaterOrEqual, &ends[0]), (Operator::LessOrEqual, &ends[1])]
+                    smallvec![(Operator::GreaterOrEqual, &ends[0]), (Operator::LessOrEqual, &ends[1])]
                 }
                 (Operator::In, Term::Tuple(terms))
                     if terms.len() == 1 && !matches!(left, Term::Call(..) | Term::Element(..)) =>
                 {
-                    vec![(Operator::Equal, &terms[0])]
+                    smallvec![(Operator::Equal, &terms[0])]
                 }
-                _ => vec![(*operator, right)],
+                _ => smallvec![(*operator, right)],
             };
             for side in sides {
                 match left {

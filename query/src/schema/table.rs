@@ -172,8 +172,11 @@ impl Table {
     /// Looks up the user-defined types of its columns, and applies the rules that depend on them.
     pub(super) fn bind_types(&mut self, types: &UserTypes) -> Result<()> {
         let clustered = !self.clustering_key().is_empty();
+        let mut bytes = 0;
         for column in &mut self.columns {
             column.ty = column.ty.bound(&self.keyspace, types)?;
+            bytes += column.ty.heap_size();
+            limits::check_all_types(bytes)?;
             let Column { name, ty, kind, .. } = &*column;
             if let Some(old) = self.dropped.remove(name).filter(|_| !column.is_key()) {
                 let was = format!("{}{}", old.ty, if old.is_static() { " static" } else { "" });

@@ -1,5 +1,7 @@
 //! The grammar of SELECT, INSERT, UPDATE, DELETE and BATCH.
 
+use std::collections::BTreeMap;
+
 use super::ast::{Batch, BatchKind, Change, Condition, Ordering, Select, Selector, Term, Using, Write};
 use super::parser::Parser;
 use crate::error::Result;
@@ -86,9 +88,29 @@ impl<'a> Parser<'a> {
         let table = self.table()?;
         let using = self.using(true)?;
         self.expect("SET")?;
-        let change = Change::Update(self.separated(",", Self::assignment)?);
+        let change = Change::Update(self.assignments()?);
         self.expect("WHERE")?;
         Ok(Write { table, change, using, relations: self.relations()?, condition: self.condition()? })
+    }
+
+    /// A column may be changed several times, but not if one of them replaces its value.
+    fn assignments(&mut self) -> Result<Vec<(Term<'a>, Term<'a>)>> {
+        let mut replaced = BTreeMap::new();
+        self.separated(",", |parser| {
+            let at = parser.at;
+            let name = parser.column()?;
+            parser.at = at;
+            let (target, value) = parser.assignment()?;
+            let is_column = |term: &Term| matches!(term, Term::Column(_));
+            let builds_on =
+                matches!(&value, Term::Arithmetic(left, _, right) if is_column(left) || is_column(right));
+            let replaces = is_column(&target) && !builds_on;
+            if replaced.insert(name.clone(), replaces).is_some_and(|earlier| earlier || replaces) {
+                parser.at = at;
+                return Err(parser.error(format!("{name} is given two values")));
+            }
+            Ok((target, value))
+        })
     }
 
     fn assignment(&mut self) -> Result<(Term<'a>, Term<'a>)> {

@@ -111,7 +111,7 @@ fn node(node: &NodeView, cluster: &ClusterView) -> Fields {
         ("cql_version", CQL_VERSION.into()),
         ("data_center", node.datacenter.clone().into()),
         ("host_id", node.host_id.0.to_be_bytes().into()),
-        ("native_protocol_version", "4".into()),
+        ("native_protocol_version", "5".into()),
         ("partitioner", PARTITIONER.into()),
         ("rack", node.rack.clone().into()),
         ("release_version", RELEASE_VERSION.into()),

@@ -100,11 +100,7 @@ impl Type {
 
     fn check_within(&self, depth: usize, bytes: &mut usize) -> Result<()> {
         require!(depth > 0, "terms and types may nest at most {} deep", limits::NESTING);
-        let names = match self.thawed() {
-            Self::User(user) => user.name.len() + user.field_names.iter().map(String::len).sum::<usize>(),
-            _ => 0,
-        };
-        *bytes = bytes.checked_sub(size_of::<Self>() + names).ok_or_else(|| {
+        *bytes = bytes.checked_sub(size_of::<Self>() + self.names_size()).ok_or_else(|| {
             invalid!("a type may take at most {} KiB once it is spelled out", limits::TYPE_BYTES >> 10)
         })?;
         self.parts().into_iter().try_for_each(|part| part.check_within(depth - 1, bytes))?;

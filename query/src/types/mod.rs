@@ -202,7 +202,13 @@ impl Type {
 
     /// Roughly how many bytes a copy of this type takes on the heap.
     pub(crate) fn heap_size(&self) -> usize {
-        self.parts().into_iter().map(|part| 2 * size_of::<Self>() + part.heap_size()).sum()
+        self.names_size()
+            + self.parts().into_iter().map(|part| 2 * size_of::<Self>() + part.heap_size()).sum::<usize>()
+    }
+
+    fn names_size(&self) -> usize {
+        let Self::User(user) = self.thawed() else { return 0 };
+        user.name.len() + user.field_names.iter().map(String::len).sum::<usize>()
     }
 }
 

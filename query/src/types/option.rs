@@ -8,10 +8,10 @@ fn put_string(out: &mut Vec<u8>, text: &str) {
 }
 
 impl Type {
-    /// Appends the `[option]` that describes this type in version 4 of the native protocol.
+    /// Appends the `[option]` that describes this type in the native protocol.
     pub fn write_option(&self, out: &mut Vec<u8>) {
         match self.thawed() {
-            // Durations got an id of their own only in version 5, and vectors have none.
+            // Vectors have no id, and durations only from version 5 on. Drivers know both by class.
             ty @ (Self::Duration | Self::Custom(_) | Self::Vector(..)) => {
                 out.extend([0, 0]);
                 return put_string(out, &ty.class());

@@ -161,6 +161,14 @@ proptest! {
 fn oversized_statements_name_their_limit() {
     let mut database = grid();
     database.run("CREATE TABLE b (k text, c text, v blob, PRIMARY KEY (k, c))").unwrap();
+    database
+        .run(&format!(
+            "INSERT INTO b (k, c, v) VALUES ('k', '{}', 0x{})",
+            "\"".repeat(999),
+            "00".repeat(1 << 18)
+        ))
+        .unwrap();
+    database.run(&format!("ALTER TABLE b ADD wide tuple<{}int>", "int, ".repeat(2000))).unwrap();
     let numbers = (0..300).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
     let (long, strings) = ("x".repeat(limits::KEY_BYTES + 1), format!("'{}'", numbers.replace(',', "','")));
     for (cql, limit) in [
@@ -169,6 +177,10 @@ fn oversized_statements_name_their_limit() {
         (format!("SELECT {}v FROM t", "(int)".repeat(50_000)), "nest at most 32"),
         (format!("SELECT * FROM t WHERE {}", "(".repeat(50_000)), "nest at most 32"),
         (format!("ALTER TABLE t ADD x {}", "list<".repeat(50_000)), "nest at most 32"),
+        (format!("SELECT [{}v] AS l FROM b", "v, ".repeat(100)), "16 MiB"),
+        (format!("SELECT {}k FROM b", "max(v), ".repeat(100)), "16 MiB"),
+        (format!("SELECT {}k FROM b", "wide, ".repeat(100)), "8 MiB"),
+        (format!("SELECT {}c{} FROM b", "to_json(".repeat(30), ")".repeat(30)), "16 MiB"),
         (format!("SELECT {long} FROM t"), "at most 1024 bytes"),
         (format!("SELECT * FROM t WHERE k IN ({}?)", "?,".repeat(limits::MARKERS)), "65535 markers"),
         (format!("SELECT * FROM t WHERE k IN ({numbers}) AND c IN ({numbers})"), "65536 keys"),

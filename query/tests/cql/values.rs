@@ -198,6 +198,31 @@ proptest! {
         }
     }
 
+    /// Elements that are added one by one come back as if they had been written together.
+    #[test]
+    fn a_collection_is_the_sum_of_its_elements((ty, values) in typed_values()) {
+        let mut database = Database::new(&[
+            &format!("CREATE TYPE u (a {ty}, b vector<{ty}, 1>)"),
+            &format!("CREATE TABLE t (k int PRIMARY KEY, l list<{ty}>, s set<{ty}>, m map<frozen<u>, {ty}>)"),
+        ]);
+        let add = "UPDATE t SET l = l + [?], s = s + {?}, m[{b: [?]}] = ? WHERE k = 0";
+        let add = database.prepare(add).unwrap();
+        for value in &values {
+            database.execute(&add, &[Value::Bytes(value); 4]).unwrap();
+        }
+        let mut sorted = values.clone();
+        sorted.sort_by(|a, b| compare(&ty, a, b));
+        sorted.dedup_by(|a, b| compare(&ty, a, b).is_eq());
+
+        let select = "SELECT l, s, map_values(m) FROM t";
+        let Outcome::Rows(rows) = database.run(select).unwrap() else { panic!("no rows") };
+        for (found, expected) in rows.values().zip([&values, &sorted, &sorted]) {
+            let found = unpack(&found.unwrap()[4..]);
+            prop_assert_eq!(found.len(), expected.len());
+            prop_assert!(found.iter().zip(expected).all(|(a, b)| compare(&ty, a.unwrap(), b).is_eq()));
+        }
+    }
+
     #[test]
     fn text_and_json_read_back_as_the_same_bytes((ty, values) in typed_values()) {
         prop_assert_eq!(&ty.to_string().parse::<Type>().unwrap(), &ty);

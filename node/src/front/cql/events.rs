@@ -7,7 +7,7 @@ use std::rc::{Rc, Weak};
 use gyre_query::SchemaEvent;
 
 use super::Connection;
-use super::frame::{self, Put};
+use super::frame::{self, Dialect, Put};
 use super::response::{EVENT, write_schema_event};
 
 pub(super) const TOPICS: [&str; 3] = ["TOPOLOGY_CHANGE", "STATUS_CHANGE", "SCHEMA_CHANGE"];
@@ -76,10 +76,15 @@ impl Clients {
         let topic = event.write(&mut body);
         for connection in self.open().iter().filter(|connection| connection.topics.get()[topic]) {
             connection.outbox.push(|out| {
-                frame::write(out, EVENT_STREAM, None, |out| {
-                    out.extend(&body);
-                    (EVENT, 0)
-                })
+                frame::write(
+                    out,
+                    EVENT_STREAM,
+                    Dialect { compression: None, ..connection.dialect.get() },
+                    |out| {
+                        out.extend(&body);
+                        (EVENT, 0)
+                    },
+                )
             });
         }
     }

@@ -1,4 +1,4 @@
-//! The frames of version 4 of Cassandra's native protocol, and the notations inside them.
+//! The frames of Cassandra's native protocol, and the notations inside them.
 //!
 //! ```text
 //! frame = version:u8 flags:u8 stream:i16 opcode:u8 length:u32 body
@@ -8,9 +8,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use gyre_query::Value;
 
+use super::segment::Segments;
 use crate::error::RequestError;
 
-pub(super) const VERSION: u8 = 4;
+pub(super) const V4: u8 = 4;
+pub(super) const V5: u8 = 5;
 pub(super) const HEADER: usize = 9;
 const RESPONSE: u8 = 0x80;
 
@@ -90,12 +92,35 @@ fn garbled(error: impl std::fmt::Display) -> RequestError {
     RequestError::protocol(format!("the frame does not decompress: {error}"))
 }
 
+/// How a connection's frames are written.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Dialect {
+    pub version: u8,
+    /// Of each frame's body, in version 4.
+    pub compression: Option<Compression>,
+    /// In version 5, once READY has been sent.
+    pub segments: Option<Segments>,
+}
+
 /// Appends a response. `body` returns its opcode and flags.
 #[inline]
 pub(super) fn write(
     out: &mut Vec<u8>,
     stream: i16,
-    compression: Option<Compression>,
+    dialect: Dialect,
+    body: impl FnOnce(&mut Vec<u8>) -> (u8, u8),
+) {
+    match dialect.segments {
+        None => write_bare(out, stream, dialect, body),
+        Some(segments) => segments.wrap(out, |out| write_bare(out, stream, dialect, body)),
+    }
+}
+
+#[inline]
+fn write_bare(
+    out: &mut Vec<u8>,
+    stream: i16,
+    Dialect { version, compression, .. }: Dialect,
     body: impl FnOnce(&mut Vec<u8>) -> (u8, u8),
 ) {
     let header = out.len();
@@ -107,7 +132,7 @@ pub(super) fn write(
         flags |= COMPRESSED;
     }
     let ([s1, s0], [l3, l2, l1, l0]) = (stream.to_be_bytes(), ((out.len() - start) as u32).to_be_bytes());
-    out[header..start].copy_from_slice(&[RESPONSE | VERSION, flags, s1, s0, opcode, l3, l2, l1, l0]);
+    out[header..start].copy_from_slice(&[RESPONSE | version, flags, s1, s0, opcode, l3, l2, l1, l0]);
 }
 
 /// Takes values off the front of a body.

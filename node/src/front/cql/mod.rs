@@ -1,13 +1,15 @@
-//! Version 4 of Cassandra's native protocol.
+//! Versions 4 and 5 of Cassandra's native protocol.
 //!
 //! One task serves a connection, and all its requests run inside that task. It reads the next
 //! request only while there is memory for it and the client is taking its answers, so a busy node
 //! pushes back through the socket.
 
+mod checksum;
 mod events;
 mod frame;
 mod request;
 mod response;
+mod segment;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -15,12 +17,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub(crate) use events::{ClientEvent, Clients};
-use frame::{Compression, HEADER, Header, Reader};
+use frame::{Compression, Dialect, HEADER, Header, Reader, V4, V5};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use request::{Batch, Parameters, Source};
-use response::Response;
 pub(super) use response::describe_columns;
+use response::{Response, columns_id};
+use segment::Segments;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -43,7 +46,9 @@ struct Connection {
     core: Rc<Core>,
     outbox: Rc<Outbox>,
     started: Cell<bool>,
-    compression: Cell<Option<Compression>>,
+    dialect: Cell<Dialect>,
+    /// Set from when READY is sent until what is received is taken for segments too.
+    awaited: Cell<Option<Segments>>,
     keyspace: RefCell<Option<String>>,
     topics: Cell<[bool; 3]>,
     dismissed: Notify,
@@ -60,7 +65,8 @@ pub(crate) async fn serve(core: Rc<Core>, stream: Stream) {
         outbox: Outbox::new(&core.memory),
         core,
         started: Cell::new(false),
-        compression: Cell::new(None),
+        dialect: Cell::new(Dialect { version: V4, compression: None, segments: None }),
+        awaited: Cell::new(None),
         keyspace: RefCell::new(None),
         topics: Cell::default(),
         dismissed: Notify::new(),
@@ -108,13 +114,12 @@ impl Connection {
             self.outbox.room().await;
             // Older versions have a shorter header, so the first byte is judged alone.
             inbox.fill(1).await.ok()?;
+            if let Some(segments) = self.awaited.take() {
+                *inbox = segments.unwrap(std::mem::replace(inbox, Inbox::new(Box::new(tokio::io::empty()))));
+                continue;
+            }
             let version = inbox.bytes()[0];
-            if version != frame::VERSION {
-                // Drivers look for these very words before they try a lower version.
-                let message = format!(
-                    "Invalid or unsupported protocol version ({version}); supported versions are (4/v4)"
-                );
-                self.respond(0, &Response::Error(RequestError::protocol(message)));
+            if version != self.dialect.get().version && !self.change_version(version) {
                 return None;
             }
             inbox.fill(HEADER).await.ok()?;
@@ -132,6 +137,26 @@ impl Connection {
         }
     }
 
+    /// Goes over to `version`, or refuses it. STARTUP settles it for good.
+    #[cold]
+    fn change_version(&self, version: u8) -> bool {
+        let dialect = self.dialect.get();
+        let message = if self.started.get() {
+            format!("this connection began in protocol version {}, and must stay in it", dialect.version)
+        } else {
+            self.dialect.set(Dialect { version: version.clamp(V4, V5), ..dialect });
+            if matches!(version, V4 | V5) {
+                return true;
+            }
+            // Drivers look for these very words before they try a lower version.
+            format!(
+                "Invalid or unsupported protocol version ({version}); supported versions are (4/v4, 5/v5)"
+            )
+        };
+        self.respond(0, &Response::Error(RequestError::protocol(message)));
+        false
+    }
+
     #[inline]
     fn check_size(&self, bytes: usize) -> Result<(), RequestError> {
         match self.core.node.budget.request_limit() {
@@ -144,18 +169,24 @@ impl Connection {
 
     #[inline]
     fn respond(&self, stream: i16, response: &Response) {
-        self.outbox.push(|out| frame::write(out, stream, self.compression.get(), |out| response.write(out)));
+        let dialect = self.dialect.get();
+        self.outbox
+            .push(|out| frame::write(out, stream, dialect, |out| response.write(dialect.version, out)));
     }
 
     async fn answer(&self, mut frame: Frame) {
         let response = self.process(&mut frame).await.unwrap_or_else(Response::Error);
         self.respond(frame.header.stream, &response);
+        if let Response::Started(segments) = response {
+            self.dialect.set(Dialect { segments, ..self.dialect.get() });
+            self.awaited.set(segments);
+        }
     }
 
     #[inline]
     async fn process(&self, Frame { header, body, lease }: &mut Frame) -> Result<Response, RequestError> {
-        if header.flags & frame::COMPRESSED != 0 && !body.is_empty() {
-            let compression = self.compression.get();
+        let Dialect { version, compression, .. } = self.dialect.get();
+        if header.flags & frame::COMPRESSED != 0 && !body.is_empty() && version == V4 {
             let compression =
                 compression.ok_or_else(|| RequestError::protocol("STARTUP named no compression"))?;
             let len = compression.expanded_len(body)?;
@@ -169,8 +200,13 @@ impl Connection {
         }
         match header.opcode {
             request::EXECUTE | request::QUERY if self.started.get() => {
-                let statement = self.statement(reader.source(header.opcode == request::EXECUTE)?)?;
-                let Parameters { mut values, names, options } = reader.parameters()?;
+                let source = reader.source(header.opcode == request::EXECUTE)?;
+                let known = (version > V4 && header.opcode == request::EXECUTE)
+                    .then(|| reader.short_bytes())
+                    .transpose()?;
+                let Parameters { mut values, names, options, keyspace } = reader.parameters(version)?;
+                let statement = self.statement(source, keyspace)?;
+                let altered = known.is_some_and(|known| known != columns_id(&statement.columns));
                 if !names.is_empty() {
                     let named: Vec<_> = names.into_iter().zip(values).collect();
                     values = statement.prepared.order_named_values(&named)?.into();
@@ -179,19 +215,22 @@ impl Connection {
                 if let Outcome::Keyspace(name) = &outcome {
                     self.keyspace.replace(Some(name.clone()));
                 }
-                Ok(Response::Result(outcome, statement))
+                Ok(match outcome {
+                    Outcome::Rows(rows) if altered => Response::Altered(rows, statement),
+                    outcome => Response::Result(outcome, statement),
+                })
             }
-            request::BATCH if self.started.get() => Box::pin(self.batch(reader.batch()?, lease)).await,
+            request::BATCH if self.started.get() => Box::pin(self.batch(reader.batch(version)?, lease)).await,
             opcode => self.manage(opcode, reader),
         }
     }
 
     #[inline]
-    fn statement(&self, source: Source) -> Result<Rc<Statement>, RequestError> {
+    fn statement(&self, source: Source, keyspace: Option<&str>) -> Result<Rc<Statement>, RequestError> {
         match source {
             Source::Prepared(id) => self.core.statement(id),
             Source::Text(text) => {
-                self.core.statement_from(text, self.keyspace.borrow().as_deref()).map(Rc::new)
+                self.core.statement_from(text, keyspace.or(self.keyspace.borrow().as_deref())).map(Rc::new)
             }
         }
     }
@@ -203,11 +242,11 @@ impl Connection {
             statements.push(match source {
                 Source::Text(text) if by_text.contains_key(text) => by_text[text].clone(),
                 Source::Text(text) => {
-                    let statement = self.statement(source)?;
+                    let statement = self.statement(source, batch.keyspace)?;
                     lease.reserve(lease.bytes() + statement.prepared.heap_size).await?;
                     by_text.entry(text).or_insert(statement).clone()
                 }
-                Source::Prepared(_) => self.statement(source)?,
+                Source::Prepared(_) => self.statement(source, batch.keyspace)?,
             });
         }
         let bound = statements.iter().zip(&batch.statements);
@@ -223,20 +262,35 @@ impl Connection {
 
     /// The requests that touch no data.
     fn manage(&self, opcode: u8, mut reader: Reader) -> Result<Response, RequestError> {
+        let version = self.dialect.get().version;
         match (opcode, self.started.get()) {
             (request::OPTIONS, _) => Ok(Response::Supported),
             (request::STARTUP, false) => {
                 let options = reader.string_map()?;
                 let compression =
                     options.iter().find(|(name, value)| *name == "COMPRESSION" && !value.is_empty());
-                self.compression.set(compression.map(|(_, name)| Compression::named(name)).transpose()?);
+                let compression = compression.map(|(_, name)| Compression::named(name)).transpose()?;
+                let segments = match compression {
+                    _ if version == V4 => None,
+                    None => Some(Segments::Plain),
+                    Some(Compression::Lz4) => Some(Segments::Lz4),
+                    Some(Compression::Snappy) => {
+                        return Err(RequestError::protocol("version 5 has no snappy; use lz4, or version 4"));
+                    }
+                };
+                self.dialect.set(Dialect {
+                    version,
+                    compression: compression.filter(|_| version == V4),
+                    segments: None,
+                });
                 self.started.set(true);
-                Ok(Response::Ready)
+                Ok(Response::Started(segments))
             }
             (_, false) => Err(RequestError::protocol("a connection begins with STARTUP or OPTIONS")),
             (request::PREPARE, true) => {
+                let (text, keyspace) = reader.prepare(version)?;
                 let (id, statement) =
-                    self.core.prepare(reader.long_string()?, self.keyspace.borrow().as_deref())?;
+                    self.core.prepare(text, keyspace.or(self.keyspace.borrow().as_deref()))?;
                 Ok(Response::Prepared(id, statement))
             }
             (request::REGISTER, true) => {

@@ -1,11 +1,11 @@
 //! Reads the bodies of requests. What it returns borrows from them.
 
-use gyre_query::{BatchKind, Value};
+use gyre_query::{BatchKind, Error, Value};
 use gyre_ring::Consistency;
 use gyre_storage::Timestamp;
 use smallvec::SmallVec;
 
-use super::frame::Reader;
+use super::frame::{Reader, V4};
 use crate::error::RequestError;
 use crate::front::execute::Options;
 
@@ -17,12 +17,16 @@ pub(super) const EXECUTE: u8 = 0x0A;
 pub(super) const REGISTER: u8 = 0x0B;
 pub(super) const BATCH: u8 = 0x0D;
 
-const VALUES: u8 = 0x01;
-const PAGE_SIZE: u8 = 0x04;
-const PAGING_STATE: u8 = 0x08;
-const SERIAL_LEVEL: u8 = 0x10;
-const TIMESTAMP: u8 = 0x20;
-const NAMES: u8 = 0x40;
+const VALUES: u32 = 0x01;
+const PAGE_SIZE: u32 = 0x04;
+const PAGING_STATE: u32 = 0x08;
+const SERIAL_LEVEL: u32 = 0x10;
+const TIMESTAMP: u32 = 0x20;
+const NAMES: u32 = 0x40;
+const KEYSPACE: u32 = 0x80;
+const NOW_IN_SECONDS: u32 = 0x100;
+/// Among the flags of PREPARE.
+const PREPARE_KEYSPACE: u32 = 0x01;
 
 type Result<T> = std::result::Result<T, RequestError>;
 pub(super) type Values<'a> = SmallVec<[Value<'a>; 8]>;
@@ -39,12 +43,16 @@ pub(super) struct Parameters<'a> {
     /// One for each value, if they were sent by name.
     pub names: Vec<&'a str>,
     pub options: Options<'a>,
+    /// Stands in for the connection's.
+    pub keyspace: Option<&'a str>,
 }
 
 pub(super) struct Batch<'a> {
     pub kind: BatchKind,
     pub statements: Vec<(Source<'a>, Values<'a>)>,
     pub options: Options<'a>,
+    /// Stands in for the connection's.
+    pub keyspace: Option<&'a str>,
 }
 
 impl<'a> Reader<'a> {
@@ -59,8 +67,8 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub(super) fn parameters(&mut self) -> Result<Parameters<'a>> {
-        let (level, flags) = (self.level()?, self.u8()?);
+    pub(super) fn parameters(&mut self, version: u8) -> Result<Parameters<'a>> {
+        let (level, flags) = (self.level()?, self.flags(version)?);
         let (mut values, mut names) = (Values::new(), Vec::new());
         for _ in 0..if flags & VALUES != 0 { self.u16()? } else { 0 } {
             if flags & NAMES != 0 {
@@ -68,10 +76,15 @@ impl<'a> Reader<'a> {
             }
             values.push(self.value()?);
         }
-        Ok(Parameters { values, names, options: self.options(level, flags)? })
+        Ok(Parameters {
+            values,
+            names,
+            options: self.options(level, flags)?,
+            keyspace: self.keyspace(flags & KEYSPACE)?,
+        })
     }
 
-    pub(super) fn batch(&mut self) -> Result<Batch<'a>> {
+    pub(super) fn batch(&mut self, version: u8) -> Result<Batch<'a>> {
         let kinds = [BatchKind::Logged, BatchKind::Unlogged, BatchKind::Counter];
         let kind =
             *kinds.get(usize::from(self.u8()?)).ok_or(RequestError::protocol("no batch has that type"))?;
@@ -81,12 +94,35 @@ impl<'a> Reader<'a> {
             let source = self.source(prepared)?;
             statements.push((source, (0..self.u16()?).map(|_| self.value()).collect::<Result<_>>()?));
         }
-        let (level, flags) = (self.level()?, self.u8()?);
-        Ok(Batch { kind, statements, options: self.options(level, flags & (SERIAL_LEVEL | TIMESTAMP))? })
+        let (level, flags) = (self.level()?, self.flags(version)?);
+        let options = self.options(level, flags & (SERIAL_LEVEL | TIMESTAMP))?;
+        Ok(Batch { kind, statements, options, keyspace: self.keyspace(flags & KEYSPACE)? })
+    }
+
+    /// The text, and the keyspace that stands in for the connection's.
+    pub(super) fn prepare(&mut self, version: u8) -> Result<(&'a str, Option<&'a str>)> {
+        let (text, flags) = (self.long_string()?, if version == V4 { 0 } else { self.u32()? });
+        Ok((text, self.keyspace(flags & PREPARE_KEYSPACE)?))
     }
 
     #[inline]
-    fn options(&mut self, level: Consistency, flags: u8) -> Result<Options<'a>> {
+    fn flags(&mut self, version: u8) -> Result<u32> {
+        if version == V4 {
+            return self.u8().map(|flags| u32::from(flags) & !KEYSPACE);
+        }
+        match self.u32()? {
+            flags if flags & NOW_IN_SECONDS == 0 => Ok(flags),
+            _ => Err(Error::Unsupported("a request that sets the time (now_in_seconds)".into()).into()),
+        }
+    }
+
+    #[inline]
+    fn keyspace(&mut self, flag: u32) -> Result<Option<&'a str>> {
+        (flag != 0).then(|| self.string()).transpose()
+    }
+
+    #[inline]
+    fn options(&mut self, level: Consistency, flags: u32) -> Result<Options<'a>> {
         let mut options = Options {
             level,
             serial: Consistency::Serial,

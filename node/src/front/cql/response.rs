@@ -5,7 +5,8 @@ use std::rc::Rc;
 use gyre_query::{ColumnSpec, Error, Rows, SchemaEvent, system};
 use gyre_ring::{Consistency, Shortfall};
 
-use super::frame::{Compression, Put, WARNINGS};
+use super::frame::{Compression, Put, V4, WARNINGS};
+use super::segment::Segments;
 use crate::error::{RequestError, Unfinished};
 use crate::front::execute::Outcome;
 use crate::front::statements::Statement;
@@ -25,27 +26,35 @@ const SCHEMA_CHANGE: i32 = 5;
 const ONE_TABLE: i32 = 0x01;
 const MORE_PAGES: i32 = 0x02;
 const NO_METADATA: i32 = 0x04;
+const METADATA_CHANGED: i32 = 0x08;
 
 pub(super) enum Response {
     Ready,
+    /// The READY after which frames go in these segments.
+    Started(Option<Segments>),
     Supported,
     Void,
     Prepared(u128, Rc<Statement>),
     Result(Outcome, Rc<Statement>),
+    /// Rows whose columns are not those that the client knows.
+    Altered(Rows, Rc<Statement>),
     Error(RequestError),
 }
 
 impl Response {
     /// Returns the opcode and the frame's flags.
     #[inline]
-    pub fn write(&self, out: &mut Vec<u8>) -> (u8, u8) {
+    pub fn write(&self, version: u8, out: &mut Vec<u8>) -> (u8, u8) {
         match self {
             Self::Void | Self::Result(Outcome::Done, _) => out.put_i32(VOID),
             Self::Result(Outcome::Rows(rows), statement) => {
-                write_rows(out, rows, statement.prepared.columns.len(), &statement.columns);
+                write_rows(out, rows, statement.prepared.columns.len(), &statement.columns, false);
+            }
+            Self::Altered(rows, statement) => {
+                write_rows(out, rows, statement.prepared.columns.len(), &statement.columns, true);
             }
             Self::Result(Outcome::Verdict(verdict), _) => {
-                write_rows(out, &verdict.1, verdict.0.len(), &describe_columns(&verdict.0));
+                write_rows(out, &verdict.1, verdict.0.len(), &describe_columns(&verdict.0), false);
             }
             Self::Result(Outcome::Keyspace(name), _) => {
                 out.put_i32(SET_KEYSPACE);
@@ -57,13 +66,13 @@ impl Response {
                 outcome.event.iter().for_each(|event| write_schema_event(out, event));
                 return (RESULT, if outcome.warning.is_some() { WARNINGS } else { 0 });
             }
-            Self::Prepared(id, statement) => write_prepared(out, *id, statement),
-            Self::Ready => return (READY, 0),
+            Self::Prepared(id, statement) => write_prepared(out, version, *id, statement),
+            Self::Ready | Self::Started(_) => return (READY, 0),
             Self::Supported => {
                 let options: [(_, &[_]); 3] = [
                     ("CQL_VERSION", &[system::CQL_VERSION]),
                     ("COMPRESSION", &Compression::NAMES),
-                    ("PROTOCOL_VERSIONS", &["4/v4"]),
+                    ("PROTOCOL_VERSIONS", &["4/v4", "5/v5"]),
                 ];
                 out.put_u16(options.len() as u16);
                 for (name, values) in options {
@@ -73,7 +82,7 @@ impl Response {
                 return (SUPPORTED, 0);
             }
             Self::Error(error) => {
-                write_error(out, error);
+                write_error(out, version, error);
                 return (ERROR, 0);
             }
         }
@@ -84,18 +93,27 @@ impl Response {
 /// The columns go with every page, even if the client says that it knows them: in version 4 nothing
 /// else would tell it that a table has been altered (CASSANDRA-10786).
 #[inline]
-fn write_rows(out: &mut Vec<u8>, rows: &Rows, count: usize, columns: &[u8]) {
+fn write_rows(out: &mut Vec<u8>, rows: &Rows, count: usize, columns: &[u8], altered: bool) {
     out.reserve(columns.len() + rows.data.len() + 16);
     out.put_i32(ROWS);
-    out.put_i32(ONE_TABLE | if rows.paging_state.is_some() { MORE_PAGES } else { 0 });
+    let more = if rows.paging_state.is_some() { MORE_PAGES } else { 0 };
+    out.put_i32(ONE_TABLE | more | if altered { METADATA_CHANGED } else { 0 });
     out.put_i32(count as i32);
     if let Some(state) = &rows.paging_state {
         out.put_i32(state.len() as i32);
         out.extend(state);
     }
+    if altered {
+        out.put_short_bytes(&columns_id(columns));
+    }
     out.extend_from_slice(columns);
     out.put_i32(rows.count as i32);
     out.extend_from_slice(&rows.data);
+}
+
+/// What a client of version 5 knows a description of columns by.
+pub(super) fn columns_id(columns: &[u8]) -> [u8; 16] {
+    xxhash_rust::xxh3::xxh3_128(columns).to_be_bytes()
 }
 
 /// Describes the columns of one table.
@@ -116,9 +134,12 @@ fn write_column(out: &mut Vec<u8>, column: &ColumnSpec) {
     column.ty.write_option(out);
 }
 
-fn write_prepared(out: &mut Vec<u8>, id: u128, Statement { prepared, columns, .. }: &Statement) {
+fn write_prepared(out: &mut Vec<u8>, version: u8, id: u128, Statement { prepared, columns, .. }: &Statement) {
     out.put_i32(PREPARED);
     out.put_short_bytes(&id.to_be_bytes());
+    if version > V4 {
+        out.put_short_bytes(&columns_id(columns));
+    }
 
     let variables = &prepared.variables;
     let same_table =
@@ -149,12 +170,16 @@ pub(super) fn write_schema_event(out: &mut Vec<u8>, event: &SchemaEvent) {
 }
 
 #[cold]
-fn write_error(out: &mut Vec<u8>, error: &RequestError) {
+fn write_error(out: &mut Vec<u8>, version: u8, error: &RequestError) {
     out.put_i32(error.code());
     out.put_string(&error.to_string());
     let mut counts = |level: Consistency, counts: [usize; 2], failed: bool| {
         out.put_u16(level.code());
-        counts.into_iter().chain(failed.then_some(1)).for_each(|count| out.put_i32(count as i32));
+        // Version 4 counts the replicas that failed. Version 5 lists them, and here the list is empty.
+        counts
+            .into_iter()
+            .chain(failed.then_some((version == V4).into()))
+            .for_each(|count| out.put_i32(count as i32));
     };
     match error {
         RequestError::Unavailable { level, count } => counts(*level, [count.required, count.received], false),
@@ -168,6 +193,10 @@ fn write_error(out: &mut Vec<u8>, error: &RequestError) {
         RequestError::Write(Unfinished { level, count, failure }, kind) => {
             counts(*level, [count.received, count.required], failure.is_some());
             out.put_string(kind.name());
+            if version > V4 && failure.is_none() && kind.name() == "CAS" {
+                // How often it met contention, which is not kept.
+                out.put_u16(0);
+            }
         }
         RequestError::Undecided => {
             counts(Consistency::Quorum, [0, 1], false);

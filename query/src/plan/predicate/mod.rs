@@ -119,14 +119,14 @@ impl Predicate {
         let mut values = Vec::new();
         let mut add = |value: Option<&[u8]>| {
             require!(value.is_some() || takes_null, "WHERE cannot compare {name} with null");
+            // A collection that is not frozen is null when it is empty.
+            let value =
+                value.filter(|value| !(self.is_whole() && self.ty.is_collection() && *value == [0; 4]));
             require!(
                 value.is_some()
                     || !(self.comparison.needs_order() || matches!(part, Part::AnyKey | Part::AnyValue)),
                 "{name} can be compared with null only by =, != and IN"
             );
-            // A collection that is not frozen is null when it is empty.
-            let is_null = |value: &[u8]| self.is_whole() && self.ty.is_collection() && value == [0; 4];
-            let value = value.filter(|value| self.comparison.needs_order() || !is_null(value));
             values.push(value.map(|value| comparable(&self.operand_type, value)).transpose()?);
             Ok(())
         };

@@ -5,6 +5,7 @@ use crate::error::{Result, excerpt, invalid, require};
 use crate::expression::{
     Accumulator, Aggregate, Bindings, Expr, Function, Input, Resolver, RowInputs, label,
 };
+use crate::limits;
 use crate::plan::restrictions::Restrictions;
 use crate::schema::Table;
 use crate::syntax::ast::Term;
@@ -150,10 +151,13 @@ pub(super) struct Group<'p> {
 
 impl<'p> Group<'p> {
     pub fn add(&mut self, bindings: &Bindings) -> Result<()> {
+        let mut bytes = 0;
         for (aggregate, accumulator) in self.plan.aggregates.iter().zip(&mut self.accumulators) {
             if let Some(value) = aggregate.argument.evaluate(bindings)? {
                 accumulator.add(&value)?;
             }
+            bytes += accumulator.size();
+            limits::check_computed(bytes)?;
         }
         Ok(())
     }

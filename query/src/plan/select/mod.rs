@@ -69,7 +69,9 @@ impl Select {
             0
         };
         let (outputs, specs) = outputs(&select.selectors, table, resolver)?;
-        *columns = if select.json { vec![resolver.spec("[json]", &Type::Text)] } else { specs.clone() };
+        let json = select.json.then(|| resolver.spec("[json]", &Type::Text)).transpose()?;
+        *columns = specs;
+        let members = json.map(|json| std::mem::replace(columns, vec![json]));
 
         let (restrictions, Filtering { reason, filters }) =
             Restrictions::new(&select.relations, table, resolver)?;
@@ -93,7 +95,7 @@ impl Select {
             reason.is_some() || grouping.is_some() || select.distinct || per_partition_limit.is_some();
         Ok(Self {
             table: Arc::clone(table),
-            projection: Projection::new(outputs, select.json.then_some(specs), table),
+            projection: Projection::new(outputs, members, table),
             shows_bare_partitions: table.has_statics()
                 && !restrictions.restricts_clustering()
                 && filters.iter().all(|filter| filter.of_partition),
@@ -129,6 +131,14 @@ fn check_selection(
     grouping: Option<&Grouping>,
     table: &Table,
 ) -> Result<()> {
+    require!(
+        select.per_partition_limit.is_none()
+            || !(select.distinct || grouping.is_some_and(Grouping::is_total)),
+        "PER PARTITION LIMIT goes neither with DISTINCT, nor with aggregates unless there is a GROUP BY"
+    );
+    if !select.distinct && !table.has_statics() {
+        return Ok(());
+    }
     let mut read = BTreeSet::new();
     for expr in outputs.iter().chain(grouping.into_iter().flat_map(Grouping::arguments)) {
         expr.walk(&mut |expr| read.extend(if let Expr::Input(input) = expr { Some(*input) } else { None }));
@@ -142,11 +152,6 @@ fn check_selection(
             || !read.iter().any(|column| column.is_static())
             || !(restrictions.restricts_clustering() || filters.iter().any(|filter| filter.of_clustering)),
         "only static columns are selected, and they belong to the whole partition; leave the clustering columns out"
-    );
-    require!(
-        select.per_partition_limit.is_none()
-            || !(select.distinct || grouping.is_some_and(Grouping::is_total)),
-        "PER PARTITION LIMIT goes neither with DISTINCT, nor with aggregates unless there is a GROUP BY"
     );
     if !select.distinct {
         return Ok(());
@@ -196,7 +201,7 @@ fn outputs(
             "a selector is too long to name its column; give it a name with AS"
         );
         let (output, ty) = resolver.inferred(term, &name)?;
-        Ok((output, resolver.spec(&name, &ty)))
+        Ok((output, resolver.spec(&name, &ty)?))
     });
     let outputs = outputs.collect();
     resolver.selecting = false;

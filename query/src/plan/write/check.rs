@@ -99,10 +99,8 @@ impl Modification {
         let condition = write.condition.as_ref().map(|it| Condition::new(it, table, resolver)).transpose()?;
 
         let tests_row = condition.iter().filter_map(Condition::columns).flatten().any(|it| !it.is_static());
-        let (names_rows, missing) = (
-            restrictions.names_rows(table),
-            names(&table.clustering_key()[restrictions.prefix_len()..], ", "),
-        );
+        let names_rows = restrictions.names_rows(table);
+        let missing = || names(&table.clustering_key()[restrictions.prefix_len()..], ", ");
         if operations.are_static() && !tests_row {
             require!(
                 inserts || !restrictions.restricts_clustering(),
@@ -111,11 +109,13 @@ impl Modification {
         } else {
             require!(
                 names_rows || operations.0.is_empty(),
-                "changing columns needs the whole primary key; fix {missing} with = or IN"
+                "changing columns needs the whole primary key; fix {} with = or IN",
+                missing()
             );
             require!(
                 names_rows || condition.is_none(),
-                "IF tests one row, so it needs the whole primary key; fix {missing} with ="
+                "IF tests one row, so it needs the whole primary key; fix {} with =",
+                missing()
             );
         }
         let action = match &write.change {
