@@ -4,7 +4,8 @@
 //! and checks a statement once, so that running its [`Plan`] looks nothing up by
 //! name and borrows its values. A [`Write`] turns values into an [`Effect`]. A
 //! [`Select`] starts a [`Query`], which asks for reads and is resumed with their
-//! pages. A [`SchemaStatement`] yields the [`SchemaChange`] for a cluster to agree on.
+//! pages; so are [`ListEdits`]. A [`SchemaStatement`] yields the [`SchemaChange`] for
+//! a cluster to agree on, and a [`Describe`] the statements that would make a schema.
 //!
 //! What Gyre cannot do yet is parsed all the same and refused by name
 //! ([`Error::Unsupported`]). No input makes this crate panic: see [`limits`].
