@@ -6,6 +6,8 @@
 mod command;
 mod driver;
 mod ledger;
+#[cfg(target_os = "linux")]
+mod memory;
 mod node;
 
 mod bench;

@@ -86,29 +86,3 @@ fn http_takes_parameters_and_explains_errors() {
         assert!(answer["error"]["message"].as_str().unwrap().contains(complaint), "{answer}");
     }
 }
-
-#[cfg(target_os = "linux")]
-/// CASSANDRA-19534: far more was let in than could be served.
-#[test]
-fn large_values_at_once_reach_every_replica_within_the_memory_bound() {
-    let nodes = Node::three();
-    nodes[0].cql("CREATE KEYSPACE k; CREATE TABLE k.t (p int, c int, v text, PRIMARY KEY (p, c))");
-    let value = "v".repeat(2 << 20);
-    std::thread::scope(|scope| {
-        for writer in 0..16 {
-            let (url, value) = (format!("http://{}/v1/query", nodes[0].http), &value);
-            scope.spawn(move || {
-                for row in 0..8 {
-                    let insert = "INSERT INTO k.t (p, c, v) VALUES (?, ?, ?)";
-                    let body = format!(r#"{{"query": "{insert}", "consistency": "ALL", "params": [{writer}, {row}, "{value}"]}}"#);
-                    ureq::Agent::config_builder().proxy(None).build().new_agent().post(&url).send(body).unwrap();
-                }
-            });
-        }
-    });
-    for node in &nodes {
-        let status = fs::read_to_string(format!("/proc/{}/status", node.process.child.id())).unwrap();
-        let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-        assert!(peak.parse::<u64>().unwrap() < 256 << 10, "{peak} KiB");
-    }
-}

@@ -4,13 +4,17 @@
 //! value = version:u8 content checksum:u64
 //! ```
 
+use std::fs;
 use std::path::PathBuf;
 
 use bincode::{Decode, Encode};
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 const VERSION: u8 = 1;
+/// A larger value goes to a file of its own, and sled keeps only its key. Whatever its cache is set to, sled
+/// keeps large values in memory: 324 MiB of hints took as much.
+const LARGE: usize = 256;
 const LIMIT: usize = 512 << 20;
 
 /// Each kind of note has a store of its own, which is deleted when it is of no more use.
@@ -60,6 +64,10 @@ impl SledNotes {
         Self { path, open: Mutex::new(None) }
     }
 
+    fn file_of(&self, key: &[u8]) -> PathBuf {
+        self.path.join(format!("{:032x}.note", xxh3_128(key)))
+    }
+
     /// sled stays broken after an error, such as a full disk, so its notes are then given up.
     fn with<T>(&self, work: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Option<T> {
         let mut open = self.open.lock();
@@ -76,13 +84,21 @@ impl SledNotes {
 
 impl Notes for SledNotes {
     fn first_from(&self, key: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
-        let found = self.path.exists().then(|| self.with(|db| db.range(key..).next().transpose()))???;
-        Some((found.0.to_vec(), found.1.to_vec()))
+        let (key, value) =
+            self.path.exists().then(|| self.with(|db| db.range(key..).next().transpose()))???;
+        let value =
+            if value.is_empty() { fs::read(self.file_of(&key)).unwrap_or_default() } else { value.to_vec() };
+        Some((key.to_vec(), value))
     }
 
     fn put(&self, notes: Vec<(Vec<u8>, Vec<u8>)>) -> bool {
         let put = self.with(|db| {
-            notes.into_iter().try_for_each(|(key, value)| db.insert(key, value).map(drop))?;
+            for (key, value) in notes {
+                if value.len() > LARGE {
+                    fs::write(self.file_of(&key), &value)?;
+                }
+                db.insert(key, if value.len() > LARGE { &[][..] } else { &value })?;
+            }
             db.flush()
         });
         put.is_some()
@@ -90,11 +106,29 @@ impl Notes for SledNotes {
 
     fn remove(&self, key: &[u8]) {
         self.with(|db| db.remove(key));
+        let _ = fs::remove_file(self.file_of(key));
     }
 
     fn clear(&self) {
         let mut open = self.open.lock();
         *open = None;
-        let _ = std::fs::remove_dir_all(&self.path);
+        let _ = fs::remove_dir_all(&self.path);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_of_any_size_come_back_in_order_and_large_ones_stay_out_of_sled() {
+        let directory = tempfile::tempdir().unwrap();
+        let notes = SledNotes::new(directory.path().join("notes"));
+        let (small, large) = ((vec![2], seal(&7_u8)), (vec![1], seal(&vec![7_u8; 1 << 20])));
+        assert!(notes.first_from(&[]).is_none() && notes.put(vec![small.clone(), large.clone()]));
+        assert!(notes.with(|db| db.get([1])).unwrap().unwrap().is_empty());
+        assert_eq!(notes.first_from(&[]), Some(large));
+        notes.remove(&[1]);
+        assert_eq!((notes.first_from(&[]), notes.file_of(&[1]).exists()), (Some(small), false));
     }
 }

@@ -96,6 +96,15 @@ impl<'a> Partition<'a> {
         self.rows.is_empty() && !self.has_header() && !self.has_ranges()
     }
 
+    /// It may miss that two with range tombstones are equal.
+    #[inline]
+    pub(crate) fn is_copy_of(&self, other: &Self) -> bool {
+        self.ranges.is_empty()
+            && other.ranges.is_empty()
+            && !self.rows.is_empty()
+            && (self.rows, self.deletion, self.statics) == (other.rows, other.deletion, other.statics)
+    }
+
     #[inline]
     pub(crate) fn header(&self) -> Self {
         Self { ranges: &[], rows: &[], ..*self }

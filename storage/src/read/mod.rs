@@ -114,6 +114,8 @@ impl<'a> Merger<'a> {
                 work += part.size();
                 !part.is_empty()
             });
+            // Files that were copied from several replicas hold mostly the same.
+            parts.dedup_by(|part, other| part.is_copy_of(other));
             let partition = match &parts[..] {
                 [] => Partition::EMPTY,
                 [only] => *only,
