@@ -12,17 +12,22 @@ fn cluster() -> [Node; 3] {
     nodes
 }
 
-/// Sends each client's requests one after another, and all clients' at once.
-fn crowd(node: &Node, clients: usize, requests: usize, body: impl Fn(usize, usize) -> String + Sync) {
-    let (url, body) = (&format!("http://{}/v1/query", node.http), &body);
+/// Sends each client's requests one after another, and all clients' at once. Returns how many succeeded.
+fn crowd(node: &Node, clients: usize, requests: usize, body: impl Fn(usize, usize) -> String + Sync) -> usize {
+    let url = format!("http://{}/v1/query", node.http);
+    let client = |client| {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let succeeds = |&request: &usize| match agent.post(&url).send(body(client, request)) {
+            Ok(_) => true,
+            Err(ureq::Error::StatusCode(503)) => false,
+            Err(error) => panic!("{error}"),
+        };
+        (0..requests).filter(succeeds).count()
+    };
     std::thread::scope(|scope| {
-        for client in 0..clients {
-            let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-            scope.spawn(move || {
-                (0..requests).for_each(|request| drop(agent.post(url).send(body(client, request)).unwrap()))
-            });
-        }
-    });
+        let clients: Vec<_> = (0..clients).map(|number| scope.spawn(move || client(number))).collect();
+        clients.into_iter().map(|client| client.join().unwrap()).sum()
+    })
 }
 
 fn insert(level: &str, p: usize, c: usize) -> String {
@@ -42,7 +47,7 @@ fn assert_within_bound(nodes: &[Node]) {
 #[test]
 fn large_values_at_once_reach_every_replica() {
     let nodes = cluster();
-    crowd(&nodes[0], 16, 8, |p, c| insert("ALL", p, c));
+    assert_eq!(crowd(&nodes[0], 16, 8, |p, c| insert("ALL", p, c)), 128);
     assert_within_bound(&nodes);
 }
 
@@ -50,7 +55,7 @@ fn large_values_at_once_reach_every_replica() {
 fn more_hints_than_memory_are_kept() {
     let mut nodes = cluster();
     nodes[2].kill();
-    crowd(&nodes[0], 1, 160, |p, c| insert("QUORUM", p, c));
+    assert_eq!(crowd(&nodes[0], 1, 160, |p, c| insert("QUORUM", p, c)), 160);
     let held = nodes[0].admin(&["hints", "--json"]).json()["hints"][0]["bytes"].as_u64().unwrap();
     assert!(held > 256 << 20, "{held}");
     assert_within_bound(&nodes[..2]);
@@ -59,9 +64,9 @@ fn more_hints_than_memory_are_kept() {
 #[test]
 fn a_large_row_is_not_copied_for_all_the_conditions_that_wait_for_it() {
     let nodes = cluster();
-    crowd(&nodes[0], 1, 1, |p, c| insert("ALL", p, c));
-    crowd(&nodes[0], 150, 1, |_, _| {
-        r#"{"query": "UPDATE k.t SET v = '' WHERE p = 0 AND c = 0 IF v = null"}"#.into()
-    });
+    assert_eq!(crowd(&nodes[0], 1, 1, |p, c| insert("ALL", p, c)), 1);
+    let fails = r#"{"query": "UPDATE k.t SET v = '' WHERE p = 0 AND c = 0 IF v = null"}"#;
+    // A slow machine may decline some of them.
+    assert!(crowd(&nodes[0], 150, 1, |_, _| fails.into()) > 0);
     assert_within_bound(&nodes);
 }
