@@ -13,7 +13,12 @@ fn cluster() -> [Node; 3] {
 }
 
 /// Sends each client's requests one after another, and all clients' at once. Returns how many succeeded.
-fn crowd(node: &Node, clients: usize, requests: usize, body: impl Fn(usize, usize) -> String + Sync) -> usize {
+fn crowd(
+    node: &Node,
+    clients: usize,
+    requests: usize,
+    body: impl Fn(usize, usize) -> String + Sync,
+) -> usize {
     let url = format!("http://{}/v1/query", node.http);
     let client = |client| {
         let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
