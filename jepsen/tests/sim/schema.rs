@@ -1,5 +1,9 @@
 //! Schema changes that race, or that a node misses.
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use gyre_jepsen::sim::World;
 use serde_json::json;
 
@@ -95,5 +99,46 @@ fn a_truncation_is_not_acknowledged_while_a_quorum_could_miss_it() {
         world.heal();
         seconds(5).await;
         assert_eq!(truncate().await, Ok(Vec::new()));
+    });
+}
+
+/// CASSANDRA-13004. Column `cN` is only ever given N.
+#[test]
+fn columns_added_and_dropped_under_load_never_take_each_others_values() {
+    under_seeds(2, async |world| {
+        cluster(world, 3, &["CREATE TABLE k.t (p int PRIMARY KEY, c50 int, c99 int)"]).await;
+        let (newest, is_done) = (Cell::new(50), Cell::new(false));
+        let seen = RefCell::new(BTreeSet::new());
+        let client = async |node| {
+            for key in (0..5).cycle().take_while(|_| !is_done.get()) {
+                let n = newest.get();
+                let insert = format!("INSERT INTO k.t (p, c{n}, c99) VALUES ({key}, {n}, 99)");
+                // The coordinator may be cut off, or not know the column yet.
+                let _ = world.query(node, "QUORUM", &insert).await;
+                for row in world.query(node, "QUORUM", "SELECT * FROM k.t").await.unwrap_or_default() {
+                    let columns = row.as_object().unwrap().iter();
+                    for (name, value) in columns.filter(|(name, value)| *name != "p" && !value.is_null()) {
+                        assert_eq!(*name, format!("c{value}"), "{row}");
+                        seen.borrow_mut().insert(int(value));
+                    }
+                }
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let alter = async {
+            for n in (40..50).rev() {
+                if n % 3 == 0 {
+                    isolate(world, 3);
+                    seconds(5).await;
+                }
+                run(world, 1, &format!("ALTER TABLE k.t ADD c{n} int")).await;
+                run(world, 2, &format!("ALTER TABLE k.t DROP c{}", newest.replace(n))).await;
+                world.heal();
+                seconds(3).await;
+            }
+            is_done.set(true);
+        };
+        tokio::join!(biased; alter, client(1), client(2), client(3));
+        assert!((40..50).chain([99]).all(|n| seen.borrow().contains(&n)), "{seen:?}");
     });
 }
