@@ -1,0 +1,1 @@
+"""Sends the same random CQL to Gyre and to Cassandra, and compares what they answer. See README.md."""
