@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -151,9 +152,9 @@ impl CoreHandle {
     }
 
     /// Serves a connection from a driver. `open` is called on the core.
-    pub fn accept_client(&self, open: impl FnOnce() -> Option<Stream> + Send + 'static) {
-        self.post(|core| {
-            drop(open().map(|stream| spawn_local(crate::front::serve_cql(core.clone(), stream))))
+    pub fn accept_client(&self, from: IpAddr, open: impl FnOnce() -> Option<Stream> + Send + 'static) {
+        self.post(move |core| {
+            drop(open().map(|stream| spawn_local(crate::front::serve_cql(core.clone(), from, stream))))
         });
     }
 }

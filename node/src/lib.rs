@@ -25,10 +25,13 @@ mod node;
 pub mod planted;
 mod replica;
 mod server;
+mod trace;
 mod wire;
 
 pub use config::{Addresses, Config};
 pub use error::NodeError;
+#[cfg(feature = "fuzz")]
+pub use front::fuzz_frames;
 pub use front::http::{Api, ApiError};
 pub use host::{Host, Notes, Priority, Shelf, Stream};
 pub use node::Node;

@@ -26,6 +26,7 @@ pub(crate) struct Budget {
     pub storage: Sizes,
     pub requests: usize,
     pub statements: usize,
+    pub traces: usize,
 }
 
 impl Budget {
@@ -35,6 +36,7 @@ impl Budget {
             storage: Sizes::new(30 * hundredth, 12 * hundredth),
             requests: 30 * hundredth,
             statements: (2 * hundredth).min(64 << 20),
+            traces: hundredth.min(8 << 20),
         }
     }
 

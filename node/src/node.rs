@@ -23,6 +23,7 @@ use crate::memory::{Budget, Pool};
 use crate::movement::Progress;
 use crate::planted::Fault;
 use crate::replica::Upkeep;
+use crate::trace::Traces;
 
 /// One member of a cluster. It does nothing until its [cores](Mailbox::serve) run.
 pub struct Node {
@@ -42,6 +43,7 @@ pub struct Node {
     /// The time at which it was opened, in microseconds.
     pub(crate) started: i64,
     pub(crate) texts: Texts,
+    pub(crate) traces: Traces,
     pub(crate) ledger: Ledger,
     pub(crate) gossip: Gossip,
     pub(crate) upkeep: Upkeep,
@@ -128,6 +130,7 @@ impl Node {
             store,
             clock: Clock::new(),
             texts: Texts::new(budget.statements / 2),
+            traces: Traces::default(),
             ledger,
             gossip: Gossip::default(),
             upkeep: Upkeep::default(),

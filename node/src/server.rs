@@ -1,7 +1,7 @@
 //! A node on a real machine: its threads and its sockets.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -165,7 +165,9 @@ async fn listen(node: &Arc<Node>, sockets: Sockets) -> Result<(), NodeError> {
         socket.listen(BACKLOG).map_err(|source| NodeError::Listen { address, flag, source })
     };
     let link = open(sockets.link, node.addresses.link, "--link-port")?;
-    tokio::task::spawn_local(accept(node.clone(), link, |core, socket| core.accept_link(|| adopt(socket))));
+    tokio::task::spawn_local(accept(node.clone(), link, |core, socket, _| {
+        core.accept_link(|| adopt(socket))
+    }));
     tokio::task::spawn_local(http::serve(
         node.clone(),
         open(sockets.http, node.addresses.http, "--http-port")?,
@@ -177,15 +179,15 @@ async fn listen(node: &Arc<Node>, sockets: Sockets) -> Result<(), NodeError> {
     tokio::select! {
         biased;
         () = node.reaches(Phase::Draining) => Ok(()),
-        () = accept(node.clone(), cql, |core, socket| core.accept_client(|| adopt(socket))) => Ok(()),
+        () = accept(node.clone(), cql, |core, socket, from| core.accept_client(from, || adopt(socket))) => Ok(()),
     }
 }
 
 /// Deals connections out to the cores in turn.
-async fn accept(node: Arc<Node>, listener: TcpListener, give: fn(&CoreHandle, std::net::TcpStream)) {
+async fn accept(node: Arc<Node>, listener: TcpListener, give: fn(&CoreHandle, std::net::TcpStream, IpAddr)) {
     for core in node.cores.iter().cycle() {
-        match listener.accept().await.and_then(|(socket, _)| socket.into_std()) {
-            Ok(socket) => give(core, socket),
+        match listener.accept().await.and_then(|(socket, from)| Ok((socket.into_std()?, from))) {
+            Ok((socket, from)) => give(core, socket, from.ip()),
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 sleep(10 * SOON).await;

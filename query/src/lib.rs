@@ -46,8 +46,8 @@ pub use convert::{from_json, from_text, to_json, to_text};
 pub use error::{Error, Result};
 pub use expression::{ColumnSpec, Environment, Value};
 pub use plan::{
-    Conditional, Describe, Effect, Increment, ListEdits, Mutations, Plan, Prepared, Query, Rows, Select,
-    SelectOptions, Verdict, Write, batch, prepare,
+    Baton, Conditional, Describe, Effect, Increment, ListEdits, Mutations, Plan, Prepared, Query, Rows,
+    Select, SelectOptions, Verdict, Write, batch, prepare,
 };
 pub use schema::{
     Column, ColumnKind, EventKind, EventTarget, Keyspace, Schema, SchemaChange, SchemaEvent, SchemaStatement,

@@ -36,6 +36,7 @@ mod compaction;
 mod damage;
 mod disk;
 mod error;
+mod estimate;
 mod file;
 mod flush;
 mod log;

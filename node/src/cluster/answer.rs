@@ -76,6 +76,7 @@ impl Core {
             Control::Settle(needed) => Answer::Settled(self.settle(needed).await).into(),
             Control::Repair(step) => self.take_repair_step(peer.id, epoch, step).await,
             Control::Export(order) => self.export(peer, order).await,
+            Control::Traces(table, read) => self.traces_for_peer(&table, &read),
             Control::Pull(stream) => self.pull(peer, stream).await,
         }
     }

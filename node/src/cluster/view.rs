@@ -1,6 +1,7 @@
 //! One epoch, worked out into what requests are routed by.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use gyre_query::system::{ClusterView, NodeView};
@@ -185,6 +186,11 @@ impl View {
 
     pub fn member(&self, node: NodeIndex) -> &Member {
         &self.metadata.members[&self.id_of(node)]
+    }
+
+    /// What messages call a node.
+    pub fn name_of(&self, node: NodeIndex) -> SocketAddr {
+        self.member(node).addresses.link
     }
 
     pub fn indices_of(&self, ids: impl IntoIterator<Item = HostId>) -> Vec<NodeIndex> {

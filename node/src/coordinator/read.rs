@@ -19,6 +19,7 @@ use crate::error::{RequestError, Unfinished};
 use crate::link::{DEADLINE, Event, Reply, Request};
 use crate::memory::Lease;
 use crate::planted::Fault;
+use crate::trace;
 
 const LEAST_ALLOWANCE: usize = 8 << 10;
 const SCAN_ALLOWANCE: usize = 384 << 10;
@@ -96,6 +97,7 @@ impl Core {
             live.retain(|replica| *replica != me);
             match self.read_locally(routes.view.metadata.epoch, read).await {
                 Reply::Page(page) => {
+                    trace::note(|| format!("Read {} bytes from this node's own replica", page.size()));
                     quorum.record(me);
                     if quorum.shortfall().is_none() {
                         return Ok(page);
@@ -154,6 +156,7 @@ impl Gathering<'_> {
             let (mut event, asked) = (None, self.choose(quorum, &mut counted));
             lease.reserve(lease.bytes() + 2 * allowance * asked.len() + allowance).await?;
             for replica in asked {
+                trace::note(|| format!("Asking {} for the rows", view.name_of(replica)));
                 if view.me == Some(replica) {
                     let reply = Box::pin(core.read_locally(view.metadata.epoch, read)).await;
                     event = Some(Event::Reply(tag_of(replica), reply));
@@ -183,6 +186,7 @@ impl Gathering<'_> {
                         }
                     };
                 let replica = routes.node_with(tag);
+                trace::note(|| format!("{} {}", view.name_of(replica), Reply::in_words(reply.as_ref())));
                 match reply {
                     Some(Reply::Same) if digest.is_some() => answers.push((replica, None)),
                     Some(Reply::Page(page)) if page.is_well_formed() => {
@@ -289,6 +293,7 @@ impl Gathering<'_> {
                     replica,
                     Delivery { table: read.table, mutation: mutation.as_ref(), origin },
                 );
+                trace::note(|| format!("Repairing a partition on {}", routes.view.name_of(replica)));
                 missing.push(replica);
             }
         }

@@ -18,6 +18,7 @@ use crate::error::{RequestError, Unfinished, WriteKind};
 use crate::link::{Call, DEADLINE, Event, LOCAL, Reply, Request};
 use crate::planted::Fault;
 use crate::replica::Waiter;
+use crate::trace;
 
 /// How many partitions of one batch are under way at once.
 const CONCURRENT_WRITES: usize = 256;
@@ -122,7 +123,12 @@ impl Core {
                 live.iter().filter(|&&replica| self.deliver(&routes, &call, replica, delivery)).count();
             let (mut failure, mut refuser) = (None, None);
             while refuser.is_none() && quorum.shortfall().is_some() {
-                match call.next().await {
+                let event = call.next().await;
+                if let Event::Reply(tag, reply) = &event {
+                    let replica = || routes.view.name_of(routes.node_with(*tag));
+                    trace::note(|| format!("{} {}", replica(), Reply::in_words(Some(reply))));
+                }
+                match event {
                     Event::Reply(tag, Reply::Done) => {
                         quorum.record(routes.node_with(tag));
                         missing.retain(|replica| tag_of(*replica) != tag);
@@ -260,6 +266,7 @@ impl Core {
     ) -> bool {
         let Delivery { table, mutation, origin } = delivery;
         let metadata = &routes.view.metadata;
+        trace::note(|| format!("Sending {} bytes to {}", mutation.bytes().len(), routes.view.name_of(to)));
         if routes.view.me != Some(to) {
             let link = routes.link(self, to);
             let request = Request::Write { table, mutation: mutation.bytes(), origin };

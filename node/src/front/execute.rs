@@ -3,22 +3,19 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use futures_util::future::{Either, try_join_all};
+use futures_util::future::Either;
 use gyre_query::{
-    ColumnSpec, Conditional, Effect, Environment, Mutations, Plan, Prepared, Rows, SchemaEvent, Select,
-    SelectOptions, Table, Value, system,
+    ColumnSpec, Conditional, Effect, Environment, Mutations, Plan, Prepared, Rows, SchemaEvent, Value,
 };
 use gyre_ring::{Consistency, Token};
-use gyre_storage::{Page, Read, Scope, Timestamp};
+use gyre_storage::Timestamp;
 
 use crate::agreement::{Done, Levels, Operation};
 use crate::coordinator::{Origin, Target, finish_all};
 use crate::core::Core;
-use crate::error::{RequestError, Unfinished, WriteKind};
+use crate::error::{RequestError, WriteKind};
 use crate::memory::Lease;
-
-/// What is set aside for each page of a query that reads several at once.
-const PAGE_BYTES: usize = 256 << 10;
+use crate::trace;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Options<'a> {
@@ -51,6 +48,13 @@ pub(super) struct Moment<'a> {
     core: &'a Core,
     /// The timestamp, once the node's clock has made one.
     stamp: Option<i64>,
+}
+
+impl<'a> Moment<'a> {
+    #[inline]
+    pub fn new(core: &'a Core) -> Self {
+        Self { core, stamp: None }
+    }
 }
 
 impl Environment for Moment<'_> {
@@ -111,7 +115,7 @@ impl Core {
                 "{level} is a level for conditions, not for writes; give it as the serial consistency"
             )));
         }
-        let (birth, mut moment) = (self.routes(), Moment { core: self, stamp: None });
+        let (birth, mut moment) = (self.routes(), Moment::new(self));
         let effect = effect(&mut moment)?;
         if let Some(fault) = moment.stamp.and_then(|_| self.node.wall.fault()) {
             return Err(RequestError::WrongClock(fault));
@@ -150,10 +154,12 @@ impl Core {
             }
             Effect::Logged(mutations) => {
                 cover(&mutations, 5);
+                trace::note(|| format!("Logging a batch of {} partitions", mutations.len()));
                 self.write_logged(mutations.into_iter().map(aim).collect(), origin, level).await?;
             }
             Effect::Counters { increments, deletes } => {
                 cover(&deletes, 2);
+                trace::note(|| format!("Adding to the counters of {} partitions", increments.len()));
                 let add = async |(table, increment)| {
                     self.agree(table, Operation::Increment(Arc::new(increment)), levels).await.map(drop)
                 };
@@ -176,86 +182,14 @@ impl Core {
                 lease.settle(lease.bytes().max(8 * conditional.size()));
                 let conditional = Arc::<Conditional>::from(conditional);
                 let operation = Operation::Conditional(conditional.clone());
+                trace::note(|| format!("Agreeing on the condition at {}", levels.serial));
                 let Done::Verdict(verdict) = self.agree(table, operation, levels).await? else {
                     return Err(RequestError::Undecided);
                 };
+                trace::note(|| "The replicas have agreed".into());
                 return Ok(Outcome::Verdict(Box::new((conditional.columns(&verdict), verdict.into_rows()?))));
             }
         }
         Ok(Outcome::Done)
-    }
-
-    /// The pages of one partition, all as they were at one point of its history of conditional writes.
-    async fn read_serially(
-        self: &Rc<Self>,
-        table: &Table,
-        reads: &[Read],
-        level: Consistency,
-    ) -> Result<Vec<Page>, RequestError> {
-        let Scope::Partition(key) = &reads[0].scope else { unreachable!("the query is of one partition") };
-        let (operation, levels) =
-            (Operation::Read(key.clone(), reads.to_vec()), Levels { serial: level, write: level });
-        match self.agree(table, operation, levels).await? {
-            Done::Pages(pages) if pages.len() == reads.len() => Ok(pages),
-            _ => Err(RequestError::Read(Unfinished::unanswered(level))),
-        }
-    }
-
-    #[inline]
-    fn select_options<'a>(&self, Options { page_size, paging_state, .. }: Options<'a>) -> SelectOptions<'a> {
-        SelectOptions { page_size, paging_state, max_bytes: self.node.budget.result_limit() }
-    }
-
-    #[inline]
-    async fn select(
-        self: &Rc<Self>,
-        select: &Select,
-        values: &[Value<'_>],
-        options: Options<'_>,
-        lease: &mut Lease,
-    ) -> Result<Rows, RequestError> {
-        let (level, options) = (options.level, self.select_options(options));
-        let mut query = select.start(values, &options, &mut Moment { core: self, stamp: None })?;
-        let (table, request) = (query.table(), lease.bytes());
-        if !table.is_system() && level == Consistency::Any {
-            return Err(RequestError::invalid("ANY is a level for writes; read at ONE or above"));
-        }
-        if !table.is_system() && level.is_serial() && !query.is_of_one_partition() {
-            return Err(RequestError::invalid(format!(
-                "a read at {level} must name one partition by its whole key"
-            )));
-        }
-        loop {
-            match query.reads() {
-                [] => return Ok(query.finish()),
-                reads if table.is_system() => {
-                    let view = self.node.view();
-                    let cluster = view.for_drivers(&self.node);
-                    let pages = reads.iter().map(|read| system::read(table, read, &view.schema, &cluster));
-                    query.resume(pages.collect::<Vec<_>>())?;
-                }
-                reads if level.is_serial() => {
-                    query.resume(Box::pin(self.read_serially(table, reads, level)).await?)?
-                }
-                [read] => {
-                    let page = self.read(Target::Table(table), read, level).await?;
-                    query.resume([page])?;
-                }
-                reads => {
-                    lease.reserve(lease.bytes() + reads.len() * PAGE_BYTES / 8).await?;
-                    let pages = try_join_all(
-                        reads.iter().map(|read| Box::pin(self.read(Target::Table(table), read, level))),
-                    )
-                    .await?;
-                    query.resume(pages)?;
-                }
-            }
-            lease.settle(request + query.held_bytes());
-            if !query.reads().is_empty() {
-                // Other requests get a turn, and the result's buffer room to double.
-                tokio::task::yield_now().await;
-                lease.reserve(request + 2 * query.held_bytes() + PAGE_BYTES).await?;
-            }
-        }
     }
 }

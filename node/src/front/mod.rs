@@ -3,8 +3,14 @@
 mod cql;
 mod execute;
 pub(crate) mod http;
+mod relay;
+mod select;
 mod statements;
+mod system;
 
+#[cfg(feature = "fuzz")]
+pub use cql::fuzz_frames;
 pub(crate) use cql::{ClientEvent, Clients, serve as serve_cql};
 pub(crate) use execute::SchemaOutcome;
+pub(crate) use relay::Leg;
 pub(crate) use statements::{Statements, Texts};

@@ -80,6 +80,11 @@ impl Core {
         Ok((id, self.statements.keep(id, statement)))
     }
 
+    /// The text of a prepared statement, unless it has been forgotten.
+    pub(super) fn text_of(&self, id: u128) -> Option<String> {
+        self.node.texts.0.lock().get(id).map(|text| text.text.clone())
+    }
+
     /// The view that a client's statement is planned under, if the node takes statements.
     #[inline]
     fn routes_for_client(&self) -> Result<Rc<Routes>, RequestError> {

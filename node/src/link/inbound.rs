@@ -94,6 +94,10 @@ async fn converse(core: &Rc<Core>, mut inbox: Inbox, outbox: &Rc<Outbox>) -> io:
                 Ok(()) => core.run_errand(*errand, expires, caller),
                 Err(refusal) => caller.reply(core, refusal),
             },
+            Request::Leg(leg) => match level_with(core, peer, cluster, epoch).await {
+                Ok(()) => core.spawn(async move |core| caller.reply(&core, core.run_leg(*leg).await)),
+                Err(refusal) => caller.reply(core, refusal),
+            },
             // These never hold up the link, or two nodes could each wait to hear from the other.
             Request::Control(control) => {
                 let core = core.clone();

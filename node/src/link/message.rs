@@ -12,6 +12,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bincode::{BorrowDecode, Decode, Encode};
+use gyre_query::Baton;
 use gyre_ring::{HostId, paxos};
 use gyre_storage::{Chunk, Mark, Page, Read, TableId};
 
@@ -19,6 +20,7 @@ use crate::agreement::{Errand, Motion, Outcome, Vote};
 use crate::cluster::{ClusterId, Entry, Epoch, Metadata};
 use crate::convergence::{Health, RepairAnswer, RepairStep};
 use crate::coordinator::Origin;
+use crate::front::Leg;
 use crate::movement::{Order, Report};
 use crate::wire::{Inbox, Outbox};
 
@@ -84,6 +86,7 @@ pub(crate) enum Request<'a> {
     Control(Box<Control>),
     /// Gets no reply.
     Gossip(&'a [u8]),
+    Leg(Box<Leg>),
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -102,6 +105,7 @@ pub(crate) enum Reply {
     Vote(Box<Vote>),
     Outcome(Box<Outcome>),
     Answer(Box<Answer>),
+    Baton(Box<Baton>),
 }
 
 /// The requests that keep the cluster together.
@@ -129,6 +133,8 @@ pub(crate) enum Control {
     Export(Order),
     /// The next chunk of that stream, or [`Reply::Done`] after the last.
     Pull(u64),
+    /// A read of this table of `system_traces`.
+    Traces(String, Read),
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -162,6 +168,20 @@ impl Reply {
     #[inline]
     pub fn is_applied(&self) -> bool {
         matches!(self, Self::Done) || matches!(self, Self::Vote(vote) if vote.is_applied)
+    }
+
+    /// What a replica that was sent a read or a write did, for a trace. `None` is a lost link.
+    pub fn in_words(reply: Option<&Self>) -> String {
+        match reply {
+            Some(Self::Done) => "has synced the write".into(),
+            Some(Self::Same) => "has the same rows".into(),
+            Some(Self::Page(page)) => format!("sent {} bytes", page.size()),
+            Some(Self::Needs(bytes)) => format!("needs room for {bytes} bytes"),
+            Some(Self::Stale) => "knows of a later ring".into(),
+            Some(Self::Declined(cause) | Self::Failed(cause)) => format!("failed: {cause}"),
+            Some(_) => "answered".into(),
+            None => "cannot be reached".into(),
+        }
     }
 
     pub fn into_cause(self) -> Option<String> {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 pub(crate) use commit::{Commits, Waiter};
 use gyre_ring::Token;
-use gyre_storage::{Error, Page, Read, Scope, Store, TableId, Wait};
+use gyre_storage::{Error, Page, Read, Store, TableId, Wait};
 pub(crate) use upkeep::Upkeep;
 
 use crate::cluster::Epoch;
@@ -70,11 +70,7 @@ impl Core {
     /// The fence is checked after the read, since the range may have been given up and erased during it.
     #[inline]
     fn vouch(&self, planned: Epoch, read: &Read, result: Result<Page, Error>) -> Reply {
-        let token = match &read.scope {
-            Scope::Partition(key) => key.token,
-            Scope::Range { from, .. } => from.key.token,
-        };
-        self.refusal(planned, read.table, token).unwrap_or_else(|| match result {
+        self.refusal(planned, read.table, read.first_token()).unwrap_or_else(|| match result {
             Ok(page) => Reply::Page(page),
             Err(Error::NoTable(_)) => Reply::Stale,
             Err(error) => self.node.failure(&error),

@@ -1,6 +1,7 @@
 //! Folds many values into one, be they of the rows of a group or the elements of a collection.
 
 use bigdecimal::{BigDecimal, RoundingMode};
+use bincode::{Decode, Encode};
 
 use crate::error::{Result, require};
 use crate::types::number::{self, Number};
@@ -120,5 +121,43 @@ impl<'t> Accumulator<'t> {
             Fold::Sum | Fold::Average => self.total,
         };
         total.encode(self.ty).map(Some)
+    }
+}
+
+/// What an [`Accumulator`] holds, exactly, for another node to go on from.
+#[derive(Debug, Encode, Decode)]
+pub struct Subtotal {
+    count: i64,
+    best: Option<Vec<u8>>,
+    total: (Type, Vec<u8>),
+    error: f64,
+}
+
+impl Subtotal {
+    pub fn size(&self) -> usize {
+        self.best.as_ref().map_or(0, Vec::len) + self.total.1.len()
+    }
+}
+
+impl<'t> Accumulator<'t> {
+    pub fn subtotal(&self) -> Result<Subtotal> {
+        let ty = match self.total {
+            Number::Integer(_) => Type::Bigint,
+            Number::Float(_) | Number::Double(_) => Type::Double,
+            Number::Varint(_) => Type::Varint,
+            Number::Decimal(_) => Type::Decimal,
+        };
+        let (best, total) = (self.best.as_ref().map(|(_, value)| value.clone()), self.total.encode(&ty)?);
+        Ok(Subtotal { count: self.count, best, total: (ty, total), error: self.error })
+    }
+
+    pub fn resume(
+        fold: Fold,
+        ty: &'t Type,
+        Subtotal { count, best, total, error }: Subtotal,
+    ) -> Result<Self> {
+        let mut resumed =
+            Self { count, total: Number::decode(&total.0, &total.1)?, error, ..Self::new(fold, ty) };
+        best.map_or(Ok(()), |best| resumed.add(&best)).map(|()| resumed)
     }
 }

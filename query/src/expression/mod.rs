@@ -18,8 +18,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gyre_ring::Token;
 use gyre_storage::{Seconds, Timestamp};
 
-pub(crate) use self::aggregate::{Accumulator, Fold};
+pub(crate) use self::aggregate::{Accumulator, Fold, Subtotal};
 pub(crate) use self::call::counts_rows;
+pub(crate) use self::clock::timeuuid;
 pub(crate) use self::function::Function;
 pub(crate) use self::input::{Input, RowInputs, Stamp};
 pub(crate) use self::label::label;
@@ -78,6 +79,10 @@ impl Moment {
     pub fn new(environment: &mut impl Environment, random: bool) -> Self {
         let seed = if random { environment.random() } else { 0 };
         Self { micros: environment.now_micros(), seed, drawn: AtomicU64::new(0) }
+    }
+
+    pub fn micros(&self) -> i64 {
+        self.micros
     }
 
     #[inline]

@@ -11,7 +11,7 @@ mod write;
 use std::sync::Arc;
 
 pub use describe::Describe;
-pub use select::{Query, Rows, Select, SelectOptions};
+pub use select::{Baton, Query, Rows, Select, SelectOptions};
 pub use write::{Conditional, Effect, Increment, ListEdits, Mutations, Verdict, Write, batch};
 
 use crate::error::{Result, invalid, unsupported};
@@ -76,12 +76,9 @@ pub fn prepare(text: &str, keyspace: Option<&str>, schema: &Schema) -> Result<Pr
     let mut resolver = Resolver::new(schema, markers);
     let mut columns = Vec::new();
     let plan = match &statement {
-        Statement::Select(select) => Plan::Select(Box::new(Select::new(
-            select,
-            catalog.table(&select.table)?,
-            &mut resolver,
-            &mut columns,
-        )?)),
+        Statement::Select(select) => Plan::Select(Box::new(
+            Select::new(select, catalog.table(&select.table)?, &mut resolver, &mut columns)?.with_text(text),
+        )),
         Statement::Write(write) => Plan::Write(Write::single(write, &mut catalog, &mut resolver)?),
         Statement::Batch(batch) => Plan::Write(Write::batch(batch, &mut catalog, &mut resolver)?),
         Statement::Definition(definition) => {

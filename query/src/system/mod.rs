@@ -6,6 +6,8 @@
 
 mod definitions;
 mod rows;
+mod sizes;
+mod traces;
 
 use std::net::IpAddr;
 
@@ -13,7 +15,10 @@ use gyre_ring::{HostId, Token};
 
 pub(crate) use self::definitions::tables;
 pub use self::rows::read;
+pub use self::sizes::{SizeEstimate, estimated, read_sizes};
+pub use self::traces::{Trace, read_traces};
 use crate::error::{Error, Result};
+use crate::schema::Table;
 
 /// The Cassandra release whose behaviour drivers should expect.
 pub const RELEASE_VERSION: &str = "5.0.0";
@@ -22,6 +27,27 @@ pub const CQL_VERSION: &str = "3.4.7";
 
 pub(crate) const PARTITIONER: &str = "org.apache.cassandra.dht.Murmur3Partitioner";
 pub(crate) const KEYSPACES: [&str; 4] = ["system", "system_schema", "system_traces", "system_virtual_schema"];
+
+/// What a system table's rows are made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// See [`read`].
+    Cluster,
+    /// See [`read_traces`].
+    Traces,
+    /// See [`read_sizes`].
+    Sizes,
+}
+
+impl Source {
+    pub fn of(table: &Table) -> Self {
+        match (table.keyspace.as_str(), table.name.as_str()) {
+            ("system_traces", _) => Self::Traces,
+            ("system", "size_estimates") => Self::Sizes,
+            _ => Self::Cluster,
+        }
+    }
+}
 
 /// What one node knows of its cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]

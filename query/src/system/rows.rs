@@ -13,11 +13,11 @@ use crate::types::{UserType, order, wire};
 const VIRTUAL: &str = "system_virtual_schema";
 
 /// Values by column name. A table takes those that it has columns for.
-type Fields = BTreeMap<&'static str, Vec<u8>>;
+pub(super) type Fields = BTreeMap<&'static str, Vec<u8>>;
 
 /// Answers a read of a system table, as storage would of any other.
 pub fn read(table: &Table, read: &Read, schema: &Schema, cluster: &ClusterView) -> Page {
-    let mut rows = Builder { table, read, memory: MemoryTable::default() };
+    let mut rows = Builder::new(table, read);
     match (table.keyspace.as_str(), table.name.as_str()) {
         ("system", "local") => rows.add(&node(&cluster.local, cluster)),
         ("system", "peers" | "peers_v2") => {
@@ -43,31 +43,43 @@ pub fn read(table: &Table, read: &Read, schema: &Schema, cluster: &ClusterView) 
         }
         _ => {}
     }
-    rows.memory.read(read)
+    rows.finish()
 }
 
-struct Builder<'a> {
+pub(super) struct Builder<'a> {
     table: &'a Table,
     read: &'a Read,
     memory: MemoryTable,
 }
 
-impl Builder<'_> {
-    fn describe<'t>(&mut self, name: &str, keyspace: Fields, tables: impl Iterator<Item = &'t Table>) {
-        let key = KeyRef::new(name.as_bytes());
-        let wanted = match &self.read.scope {
+impl<'a> Builder<'a> {
+    pub fn new(table: &'a Table, read: &'a Read) -> Self {
+        Self { table, read, memory: MemoryTable::default() }
+    }
+
+    /// Whether the read covers the partition that has this key.
+    pub fn wants(&self, key: &[u8]) -> bool {
+        let key = KeyRef::new(key);
+        match &self.read.scope {
             Scope::Partition(wanted) => wanted.as_ref() == key,
             Scope::Range { from, last } => from.key.as_ref() <= key && key.token <= *last,
-        };
+        }
+    }
+
+    pub fn finish(self) -> Page {
+        self.memory.read(self.read)
+    }
+
+    fn describe<'t>(&mut self, name: &str, keyspace: Fields, tables: impl Iterator<Item = &'t Table>) {
         match self.table.name.as_str() {
-            _ if !wanted => {}
+            _ if !self.wants(name.as_bytes()) => {}
             "keyspaces" => self.add(&keyspace),
             "tables" => tables.for_each(|table| self.add(&describe_table(table))),
             _ => tables.flat_map(describe_columns).for_each(|column| self.add(&column)),
         }
     }
 
-    fn add(&mut self, fields: &Fields) {
+    pub fn add(&mut self, fields: &Fields) {
         let mut clustering = order::Buffer::new();
         for column in self.table.clustering_key() {
             order::encode(&column.ty, &fields[column.name.as_str()], false, &mut clustering)
@@ -91,17 +103,20 @@ impl Builder<'_> {
     }
 }
 
-fn collection<'a>(count: usize, items: impl IntoIterator<Item = &'a String>) -> Vec<u8> {
+pub(super) fn collection(count: usize, items: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<u8> {
     let mut bytes = (count as i32).to_be_bytes().to_vec();
-    items.into_iter().for_each(|item| wire::put_item(&mut bytes, Some(item.as_bytes())));
+    items.into_iter().for_each(|item| wire::put_item(&mut bytes, Some(item.as_ref().as_bytes())));
     bytes
 }
 
+pub(super) fn inet(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().into(),
+        IpAddr::V6(address) => address.octets().into(),
+    }
+}
+
 fn node(node: &NodeView, cluster: &ClusterView) -> Fields {
-    let address = match node.address {
-        IpAddr::V4(address) => address.octets().to_vec(),
-        IpAddr::V6(address) => address.octets().to_vec(),
-    };
     let port = |port: u16| i32::from(port).to_be_bytes().to_vec();
     let tokens: BTreeSet<_> = node.tokens.iter().map(|token| token.0.to_string()).collect();
     let mut fields = Fields::from([
@@ -119,7 +134,7 @@ fn node(node: &NodeView, cluster: &ClusterView) -> Fields {
         ("tokens", collection(tokens.len(), &tokens)),
     ]);
     let addresses = ["peer", "broadcast_address", "listen_address", "rpc_address", "native_address"];
-    fields.extend(addresses.map(|name| (name, address.clone())));
+    fields.extend(addresses.map(|name| (name, inet(node.address))));
     fields.extend(["peer_port", "broadcast_port", "listen_port"].map(|name| (name, port(node.link_port))));
     fields.extend(["rpc_port", "native_port"].map(|name| (name, port(node.cql_port))));
     fields
@@ -150,14 +165,14 @@ fn describe_type(user: &UserType) -> Fields {
 
 fn describe_table(table: &Table) -> Fields {
     // Without the first flag drivers take a table for COMPACT STORAGE.
-    let mut flags = vec!["compound".into()];
-    flags.extend(table.has_counters().then(|| "counter".into()));
+    let mut flags = vec!["compound"];
+    flags.extend(table.has_counters().then_some("counter"));
     let mut fields = Fields::from([
         ("keyspace_name", table.keyspace.clone().into()),
         ("table_name", table.name.clone().into()),
         ("id", table.id.to_be_bytes().into()),
         ("flags", collection(flags.len(), &flags)),
-        ("extensions", collection(0, [])),
+        ("extensions", collection(0, [""; 0])),
     ]);
     fields.extend(
         table_option_columns()

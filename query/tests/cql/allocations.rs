@@ -49,3 +49,28 @@ fn a_select_allocates_only_its_result() {
         assert_eq!(counted.count_total, 1, "{clauses}");
     }
 }
+
+#[test]
+fn changing_an_element_copies_about_as_much_in_a_huge_collection() {
+    for (column, row) in [("own", "AND c = 0"), ("shared", "")] {
+        let copied = |elements: i32| {
+            let mut database = Database::new(&[
+                "CREATE TABLE t (k int, c int, own set<int>, shared set<int> STATIC, PRIMARY KEY (k, c))",
+            ]);
+            let cql = format!("UPDATE t SET {column} = {column} + ? WHERE k = 0 {row}");
+            let add = database.prepare(&cql).unwrap();
+            let mut add = |numbers: std::ops::Range<i32>| {
+                let items = numbers.clone().flat_map(|number| [4, number]);
+                let set = [numbers.len() as i32].into_iter().chain(items).flat_map(i32::to_be_bytes);
+                database.execute(&add, &[Value::Bytes(&set.collect::<Vec<_>>())]).unwrap();
+            };
+            add(0..elements);
+            let bytes = measure(|| (1..=500).for_each(|number| add(-number..1 - number))).bytes_total;
+            let count = database.prepare(&format!("SELECT collection_count({column}) FROM t")).unwrap();
+            let count = database.page(select(&count), &[], &UNPAGED).unwrap();
+            assert_eq!(count.values().next(), Some(Some(&(elements + 500).to_be_bytes()[..])));
+            bytes
+        };
+        assert!(copied(100_000) < 2 * copied(100), "{column}");
+    }
+}

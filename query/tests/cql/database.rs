@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bincode::{Decode, Encode};
 use gyre_query::system::{self, ClusterView, NodeView};
 use gyre_query::{
-    ColumnSpec, Effect, Environment, Increment, Plan, Prepared, Result, Rows, Schema, SchemaEvent, Select,
-    SelectOptions, Table, Value, prepare,
+    ColumnSpec, Effect, Environment, Increment, Plan, Prepared, Query, Result, Rows, Schema, SchemaEvent,
+    Select, SelectOptions, Table, Value, prepare,
 };
 use gyre_ring::{HostId, Token};
 use gyre_storage::{
@@ -52,6 +52,8 @@ pub struct Database {
     pub clock: Clock,
     /// A replica may end a page anywhere. Ours do so after this many rows.
     pub replica_rows: u32,
+    /// Whether queries are handed to another node and back as they go.
+    relays: bool,
     keyspace: String,
     tables: BTreeMap<TableId, MemoryTable>,
 }
@@ -63,6 +65,7 @@ impl Database {
             schema: Schema::default(),
             clock: Clock(1_704_067_200_000_000),
             replica_rows: u32::MAX,
+            relays: false,
             keyspace: "ks".into(),
             tables: BTreeMap::new(),
         };
@@ -159,11 +162,23 @@ impl Database {
 
     pub fn page(&self, select: &Select, values: &[Value], options: &SelectOptions) -> Result<Rows> {
         let mut query = select.start(values, options, &mut { self.clock })?;
-        while !query.reads().is_empty() {
-            let pages: Vec<_> = query.reads().iter().map(|read| self.read(query.table(), read)).collect();
-            query.resume(pages)?;
+        for turn in 0.. {
+            match query.hand_over().filter(|_| self.relays && turn % 3 > 0) {
+                Some((_, baton)) => {
+                    let mut carried = select.carry(values, options, forwarded(&baton))?;
+                    (0..turn % 3).try_for_each(|_| self.advance(&mut carried))?;
+                    query.take(forwarded(&carried.hand_back()?))?;
+                }
+                None if query.reads().is_empty() => break,
+                None => self.advance(&mut query)?,
+            }
         }
         Ok(query.finish())
+    }
+
+    fn advance(&self, query: &mut Query) -> Result<()> {
+        let pages: Vec<_> = query.reads().iter().map(|read| self.read(query.table(), read)).collect();
+        if pages.is_empty() { Ok(()) } else { query.resume(pages) }
     }
 
     /// Every page of a result, joined.
@@ -183,10 +198,10 @@ impl Database {
         }
     }
 
-    /// Checks that neither the client's page size nor the replica's changes a result.
+    /// Checks that neither the client's page size nor the replica's changes a result, nor where it runs.
     pub fn check_paging(&mut self, select: &Select, values: &[Value], whole: &Rows) {
-        for replica_rows in [1, 2, u32::MAX] {
-            self.replica_rows = replica_rows;
+        for (replica_rows, relays) in [(1, false), (1, true), (2, false), (2, true), (u32::MAX, false)] {
+            (self.replica_rows, self.relays) = (replica_rows, relays);
             for page_size in [Some(1), Some(2), Some(3), Some(100), None] {
                 match self.paged(select, values, page_size) {
                     Ok(rows) => assert_eq!(rows, *whole, "pages of {page_size:?}, from {replica_rows}"),

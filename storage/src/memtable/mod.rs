@@ -6,6 +6,7 @@
 //! mutation is applied, and a page's worth of a partition is copied out, under
 //! one hold of the lock, so a read sees all of a mutation or none.
 
+mod patches;
 mod wide;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -17,7 +18,7 @@ use crate::model::{Bounds, KeyRef, MutationRef, Page, Piece, Pieces, Read, Summa
 use crate::read::{self, Source, Target};
 use crate::shard::offset;
 use crate::{Mutation, Sizes, Wait};
-use wide::Wide;
+use wide::{LARGE, Wide};
 
 const STRIPE_BITS: u32 = 5;
 /// A stripe gets four times the buckets once they hold this many partitions each.
@@ -192,7 +193,9 @@ impl Buckets {
                 scratch.clear();
                 Piece::write(scratch, key, Bounds::ALL, |out| merge(out, &[old, piece.partition()]));
                 let merged = MutationRef(scratch).partition();
-                if merged.cut_after(piece_size).is_none() {
+                let is_small_change =
+                    scratch.len() > LARGE * piece_size && 2 * mutation.bytes().len() < scratch.len();
+                if merged.cut_after(piece_size).is_none() && !is_small_change {
                     *bytes = scratch[..].into();
                     return footprint(bytes.len()) - before;
                 }

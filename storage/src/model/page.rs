@@ -41,6 +41,14 @@ pub struct Read {
 }
 
 impl Read {
+    #[inline]
+    pub fn first_token(&self) -> Token {
+        match &self.scope {
+            Scope::Partition(key) => key.token,
+            Scope::Range { from, .. } => from.key.token,
+        }
+    }
+
     /// Narrows this read to what is left of it after a page that ended at `resume`.
     pub fn resume(&mut self, resume: Position) {
         match &mut self.scope {

@@ -121,6 +121,12 @@ impl<'a> Partition<'a> {
         self.rows.len() + self.ranges.len()
     }
 
+    /// The same, with its static row.
+    #[inline]
+    pub(crate) fn full_size(&self) -> usize {
+        self.size() + self.statics.map_or(0, |row| row.body.len())
+    }
+
     /// Where its first row or range tombstone lies.
     #[inline]
     pub(crate) fn first_key(&self) -> Option<&'a [u8]> {

@@ -131,3 +131,32 @@ fn threads_see_each_mutation_whole_while_others_write_flush_and_compact() {
     let store = Store::open(disk, sizes, 8).unwrap();
     (0..3).for_each(|writer| assert_eq!(versions_in(&store, writer), [100]));
 }
+
+/// Changes to these wait beside their row, and must show all the same.
+#[test]
+fn large_collections_match_the_model() {
+    for seed in seeds(6) {
+        println!("seed {seed}");
+        let dice = &mut Rng::with_seed(seed);
+        let sizes = Sizes { memtables: 1 << 20, piece: dice.usize(20..80), ..random_sizes(dice) };
+        let (store, mut model) = (open(&FakeDisk::new(seed), sizes).unwrap(), Model::default());
+        for step in 0..700 {
+            let row = [None, Some(vec![]), Some(vec![7]), Some(vec![7, 0]), Some(vec![20])][dice.usize(..5)]
+                .clone();
+            let (path, value) =
+                (Some(vec![dice.u8(..100)]), (dice.u8(..8) > 0).then(|| vec![dice.u8(..); 9]));
+            let what = What::Cell { row, column: 2, path, value };
+            let element =
+                Write { key: key(0), timestamp: dice.i64(0..12) + step / 10, at: 100, ttl: None, what };
+            let writes = if dice.u8(..12) == 0 { random_writes(dice, step / 20, 100) } else { vec![element] };
+            write(&store, &mutation(&writes));
+            model.add(&writes);
+            if dice.u8(..8) == 0 {
+                let read = random_read(dice, 100);
+                assert_eq!(seen(&store, &read), model.read(&read), "{read:?}");
+            }
+        }
+        flush(&store).unwrap();
+        assert_eq!(seen(&store, &everything(100)), model.read(&everything(100)));
+    }
+}

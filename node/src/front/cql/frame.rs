@@ -17,6 +17,7 @@ pub(super) const HEADER: usize = 9;
 const RESPONSE: u8 = 0x80;
 
 pub(super) const COMPRESSED: u8 = 0x01;
+pub(super) const TRACING: u8 = 0x02;
 pub(super) const CUSTOM_PAYLOAD: u8 = 0x04;
 pub(super) const WARNINGS: u8 = 0x08;
 

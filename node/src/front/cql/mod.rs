@@ -7,20 +7,25 @@
 mod checksum;
 mod events;
 mod frame;
+#[cfg(feature = "fuzz")]
+mod fuzz;
 mod request;
 mod response;
 mod segment;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 pub(crate) use events::{ClientEvent, Clients};
-use frame::{Compression, Dialect, HEADER, Header, Reader, V4, V5};
+use frame::{Compression, Dialect, HEADER, Header, V4, V5};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use request::{Batch, Parameters, Source};
+#[cfg(feature = "fuzz")]
+pub use fuzz::fuzz_frames;
+use request::{Batch, Parameters, Request, Source};
 pub(super) use response::describe_columns;
 use response::{Response, columns_id};
 use segment::Segments;
@@ -30,9 +35,10 @@ use tokio::time::timeout;
 use super::statements::Statement;
 use crate::core::Core;
 use crate::error::RequestError;
-use crate::front::execute::{Moment, Outcome};
+use crate::front::execute::{Moment, Options, Outcome};
 use crate::host::Stream;
 use crate::memory::Lease;
+use crate::trace;
 use crate::wire::{Inbox, Outbox, PATIENCE};
 
 const MOST_IN_FLIGHT: usize = 4096;
@@ -44,6 +50,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 struct Connection {
     core: Rc<Core>,
+    client: IpAddr,
     outbox: Rc<Outbox>,
     started: Cell<bool>,
     dialect: Cell<Dialect>,
@@ -60,10 +67,11 @@ struct Frame {
     lease: Lease,
 }
 
-pub(crate) async fn serve(core: Rc<Core>, stream: Stream) {
+pub(crate) async fn serve(core: Rc<Core>, client: IpAddr, stream: Stream) {
     let connection = Rc::new(Connection {
         outbox: Outbox::new(&core.memory),
         core,
+        client,
         started: Cell::new(false),
         dialect: Cell::new(Dialect { version: V4, compression: None, segments: None }),
         awaited: Cell::new(None),
@@ -175,12 +183,27 @@ impl Connection {
     }
 
     async fn answer(&self, mut frame: Frame) {
+        if frame.header.is_traced() {
+            return Box::pin(self.answer_with_trace(&mut frame)).await;
+        }
         let response = self.process(&mut frame).await.unwrap_or_else(Response::Error);
         self.respond(frame.header.stream, &response);
         if let Response::Started(segments) = response {
             self.dialect.set(Dialect { segments, ..self.dialect.get() });
             self.awaited.set(segments);
         }
+    }
+
+    async fn answer_with_trace(&self, frame: &mut Frame) {
+        let request = async {
+            let response = self.process(frame).await;
+            trace::note(|| {
+                response.as_ref().map_or_else(|error| format!("Failed: {error}"), |_| "Done".into())
+            });
+            response.unwrap_or_else(Response::Error)
+        };
+        let (response, id) = self.core.node.traced(self.client, request).await;
+        self.respond(frame.header.stream, &Response::Traced(id, Box::new(response)));
     }
 
     #[inline]
@@ -194,24 +217,27 @@ impl Connection {
             lease.reserve(REQUEST_OVERHEAD + COPIES * len).await?;
             *body = compression.expand(body, len)?;
         }
-        let mut reader = Reader(body);
-        if header.flags & frame::CUSTOM_PAYLOAD != 0 {
-            reader.skip_payload()?;
-        }
-        match header.opcode {
-            request::EXECUTE | request::QUERY if self.started.get() => {
-                let source = reader.source(header.opcode == request::EXECUTE)?;
-                let known = (version > V4 && header.opcode == request::EXECUTE)
-                    .then(|| reader.short_bytes())
-                    .transpose()?;
-                let Parameters { mut values, names, options, keyspace } = reader.parameters(version)?;
+        match &mut Request::parse(header, version, body)? {
+            Request::Run(source, known, Parameters { values, names, options, keyspace })
+                if self.started.get() =>
+            {
+                let (source, options, keyspace) = (*source, *options, *keyspace);
+                trace::describe(|| {
+                    let (request, text) = match source {
+                        Source::Text(text) => ("Execute a statement", text.into()),
+                        Source::Prepared(id) => {
+                            ("Execute a prepared statement", self.core.text_of(id).unwrap_or_default())
+                        }
+                    };
+                    (request, describe(options).into_iter().chain([("query", text)]).collect())
+                });
                 let statement = self.statement(source, keyspace)?;
                 let altered = known.is_some_and(|known| known != columns_id(&statement.columns));
                 if !names.is_empty() {
-                    let named: Vec<_> = names.into_iter().zip(values).collect();
-                    values = statement.prepared.order_named_values(&named)?.into();
+                    let named: Vec<_> = names.iter().copied().zip(values.iter().copied()).collect();
+                    *values = statement.prepared.order_named_values(&named)?.into();
                 }
-                let outcome = self.core.execute(&statement.prepared, &values, options, lease).await?;
+                let outcome = self.core.execute(&statement.prepared, values, options, lease).await?;
                 if let Outcome::Keyspace(name) = &outcome {
                     self.keyspace.replace(Some(name.clone()));
                 }
@@ -220,8 +246,8 @@ impl Connection {
                     outcome => Response::Result(outcome, statement),
                 })
             }
-            request::BATCH if self.started.get() => Box::pin(self.batch(reader.batch(version)?, lease)).await,
-            opcode => self.manage(opcode, reader),
+            Request::Batch(batch) if self.started.get() => Box::pin(self.batch(batch, lease)).await,
+            request => self.manage(request),
         }
     }
 
@@ -230,12 +256,14 @@ impl Connection {
         match source {
             Source::Prepared(id) => self.core.statement(id),
             Source::Text(text) => {
+                trace::note(|| format!("Parsing {text}"));
                 self.core.statement_from(text, keyspace.or(self.keyspace.borrow().as_deref())).map(Rc::new)
             }
         }
     }
 
-    async fn batch(&self, batch: Batch<'_>, lease: &mut Lease) -> Result<Response, RequestError> {
+    async fn batch(&self, batch: &Batch<'_>, lease: &mut Lease) -> Result<Response, RequestError> {
+        trace::describe(|| ("Execute a batch", describe(batch.options)));
         let mut by_text: BTreeMap<&str, Rc<Statement>> = BTreeMap::new();
         let mut statements = Vec::with_capacity(batch.statements.len());
         for &(source, _) in &batch.statements {
@@ -261,12 +289,11 @@ impl Connection {
     }
 
     /// The requests that touch no data.
-    fn manage(&self, opcode: u8, mut reader: Reader) -> Result<Response, RequestError> {
+    fn manage(&self, request: &Request) -> Result<Response, RequestError> {
         let version = self.dialect.get().version;
-        match (opcode, self.started.get()) {
-            (request::OPTIONS, _) => Ok(Response::Supported),
-            (request::STARTUP, false) => {
-                let options = reader.string_map()?;
+        match (request, self.started.get()) {
+            (Request::Options, _) => Ok(Response::Supported),
+            (Request::Startup(options), false) => {
                 let compression =
                     options.iter().find(|(name, value)| *name == "COMPRESSION" && !value.is_empty());
                 let compression = compression.map(|(_, name)| Compression::named(name)).transpose()?;
@@ -287,15 +314,15 @@ impl Connection {
                 Ok(Response::Started(segments))
             }
             (_, false) => Err(RequestError::protocol("a connection begins with STARTUP or OPTIONS")),
-            (request::PREPARE, true) => {
-                let (text, keyspace) = reader.prepare(version)?;
+            (&Request::Prepare(text, keyspace), true) => {
+                trace::describe(|| ("Prepare a statement", vec![("query", text.into())]));
                 let (id, statement) =
                     self.core.prepare(text, keyspace.or(self.keyspace.borrow().as_deref()))?;
                 Ok(Response::Prepared(id, statement))
             }
-            (request::REGISTER, true) => {
+            (Request::Register(names), true) => {
                 let mut topics = self.topics.get();
-                for name in reader.string_list()? {
+                for &name in names {
                     let topic = events::TOPICS.iter().position(|topic| *topic == name);
                     topics
                         [topic.ok_or_else(|| RequestError::protocol("REGISTER names an unknown event"))?] =
@@ -304,7 +331,14 @@ impl Connection {
                 self.topics.set(topics);
                 Ok(Response::Ready)
             }
-            _ => Err(RequestError::protocol(format!("opcode {opcode:#04x} is no request at this point"))),
+            _ => Err(RequestError::protocol("STARTUP comes only once")),
         }
     }
+}
+
+/// The parameters of a trace, by Cassandra's names.
+fn describe(options: Options) -> Vec<(&'static str, String)> {
+    let levels = [("consistency_level", options.level), ("serial_consistency_level", options.serial)];
+    let levels = levels.into_iter().map(|(name, level)| (name, level.to_string()));
+    levels.chain(options.page_size.map(|size| ("page_size", size.to_string()))).collect()
 }

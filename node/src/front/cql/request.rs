@@ -5,17 +5,17 @@ use gyre_ring::Consistency;
 use gyre_storage::Timestamp;
 use smallvec::SmallVec;
 
-use super::frame::{Reader, V4};
+use super::frame::{CUSTOM_PAYLOAD, Header, Reader, TRACING, V4};
 use crate::error::RequestError;
 use crate::front::execute::Options;
 
-pub(super) const STARTUP: u8 = 0x01;
-pub(super) const OPTIONS: u8 = 0x05;
-pub(super) const QUERY: u8 = 0x07;
-pub(super) const PREPARE: u8 = 0x09;
-pub(super) const EXECUTE: u8 = 0x0A;
-pub(super) const REGISTER: u8 = 0x0B;
-pub(super) const BATCH: u8 = 0x0D;
+const STARTUP: u8 = 0x01;
+const OPTIONS: u8 = 0x05;
+const QUERY: u8 = 0x07;
+const PREPARE: u8 = 0x09;
+const EXECUTE: u8 = 0x0A;
+const REGISTER: u8 = 0x0B;
+const BATCH: u8 = 0x0D;
 
 const VALUES: u32 = 0x01;
 const PAGE_SIZE: u32 = 0x04;
@@ -55,9 +55,56 @@ pub(super) struct Batch<'a> {
     pub keyspace: Option<&'a str>,
 }
 
+pub(super) enum Request<'a> {
+    Options,
+    Startup(Vec<(&'a str, &'a str)>),
+    Register(Vec<&'a str>),
+    /// With the keyspace that stands in for the connection's.
+    Prepare(&'a str, Option<&'a str>),
+    /// With what the client knows the result's columns by, if it says.
+    Run(Source<'a>, Option<&'a [u8]>, Parameters<'a>),
+    Batch(Box<Batch<'a>>),
+}
+
+impl<'a> Request<'a> {
+    /// `body` is not compressed.
+    #[inline]
+    pub fn parse(header: &Header, version: u8, body: &'a [u8]) -> Result<Self> {
+        let mut reader = Reader(body);
+        if header.flags & CUSTOM_PAYLOAD != 0 {
+            reader.skip_payload()?;
+        }
+        Ok(match header.opcode {
+            EXECUTE | QUERY => {
+                let is_prepared = header.opcode == EXECUTE;
+                let source = reader.source(is_prepared)?;
+                let known = (version > V4 && is_prepared).then(|| reader.short_bytes()).transpose()?;
+                Self::Run(source, known, reader.parameters(version)?)
+            }
+            BATCH => Self::Batch(Box::new(reader.batch(version)?)),
+            PREPARE => {
+                let (text, flags) = (reader.long_string()?, if version == V4 { 0 } else { reader.u32()? });
+                Self::Prepare(text, reader.keyspace(flags & PREPARE_KEYSPACE)?)
+            }
+            OPTIONS => Self::Options,
+            STARTUP => Self::Startup(reader.string_map()?),
+            REGISTER => Self::Register(reader.string_list()?),
+            opcode => return Err(RequestError::protocol(format!("opcode {opcode:#04x} is no request"))),
+        })
+    }
+}
+
+impl Header {
+    /// Whether the client wants a trace, of a request that can have one.
+    #[inline]
+    pub fn is_traced(&self) -> bool {
+        self.flags & TRACING != 0 && matches!(self.opcode, QUERY | PREPARE | EXECUTE | BATCH)
+    }
+}
+
 impl<'a> Reader<'a> {
     #[inline]
-    pub(super) fn source(&mut self, prepared: bool) -> Result<Source<'a>> {
+    fn source(&mut self, prepared: bool) -> Result<Source<'a>> {
         if !prepared {
             return self.long_string().map(Source::Text);
         }
@@ -67,7 +114,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub(super) fn parameters(&mut self, version: u8) -> Result<Parameters<'a>> {
+    fn parameters(&mut self, version: u8) -> Result<Parameters<'a>> {
         let (level, flags) = (self.level()?, self.flags(version)?);
         let (mut values, mut names) = (Values::new(), Vec::new());
         for _ in 0..if flags & VALUES != 0 { self.u16()? } else { 0 } {
@@ -84,7 +131,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub(super) fn batch(&mut self, version: u8) -> Result<Batch<'a>> {
+    fn batch(&mut self, version: u8) -> Result<Batch<'a>> {
         let kinds = [BatchKind::Logged, BatchKind::Unlogged, BatchKind::Counter];
         let kind =
             *kinds.get(usize::from(self.u8()?)).ok_or(RequestError::protocol("no batch has that type"))?;
@@ -97,12 +144,6 @@ impl<'a> Reader<'a> {
         let (level, flags) = (self.level()?, self.flags(version)?);
         let options = self.options(level, flags & (SERIAL_LEVEL | TIMESTAMP))?;
         Ok(Batch { kind, statements, options, keyspace: self.keyspace(flags & KEYSPACE)? })
-    }
-
-    /// The text, and the keyspace that stands in for the connection's.
-    pub(super) fn prepare(&mut self, version: u8) -> Result<(&'a str, Option<&'a str>)> {
-        let (text, flags) = (self.long_string()?, if version == V4 { 0 } else { self.u32()? });
-        Ok((text, self.keyspace(flags & PREPARE_KEYSPACE)?))
     }
 
     #[inline]
@@ -154,16 +195,16 @@ impl<'a> Reader<'a> {
             .ok_or_else(|| RequestError::protocol(format!("no consistency level has the code {code}")))
     }
 
-    pub(super) fn string_list(&mut self) -> Result<Vec<&'a str>> {
+    fn string_list(&mut self) -> Result<Vec<&'a str>> {
         (0..self.u16()?).map(|_| self.string()).collect()
     }
 
-    pub(super) fn string_map(&mut self) -> Result<Vec<(&'a str, &'a str)>> {
+    fn string_map(&mut self) -> Result<Vec<(&'a str, &'a str)>> {
         (0..self.u16()?).map(|_| Ok((self.string()?, self.string()?))).collect()
     }
 
     /// A custom payload is for a server's plug-ins, and Gyre has none.
-    pub(super) fn skip_payload(&mut self) -> Result<()> {
+    fn skip_payload(&mut self) -> Result<()> {
         (0..self.u16()?).try_for_each(|_| self.short_bytes().and_then(|_| self.value()).map(drop))
     }
 }

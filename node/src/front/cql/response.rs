@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gyre_query::{ColumnSpec, Error, Rows, SchemaEvent, system};
 use gyre_ring::{Consistency, Shortfall};
 
-use super::frame::{Compression, Put, V4, WARNINGS};
+use super::frame::{Compression, Put, TRACING, V4, WARNINGS};
 use super::segment::Segments;
 use crate::error::{RequestError, Unfinished};
 use crate::front::execute::Outcome;
@@ -39,6 +39,8 @@ pub(super) enum Response {
     /// Rows whose columns are not those that the client knows.
     Altered(Rows, Rc<Statement>),
     Error(RequestError),
+    /// With the id of its trace.
+    Traced([u8; 16], Box<Response>),
 }
 
 impl Response {
@@ -65,6 +67,11 @@ impl Response {
                 out.put_i32(if outcome.event.is_some() { SCHEMA_CHANGE } else { VOID });
                 outcome.event.iter().for_each(|event| write_schema_event(out, event));
                 return (RESULT, if outcome.warning.is_some() { WARNINGS } else { 0 });
+            }
+            Self::Traced(id, response) => {
+                out.extend(id);
+                let (opcode, flags) = response.write(version, out);
+                return (opcode, flags | TRACING);
             }
             Self::Prepared(id, statement) => write_prepared(out, version, *id, statement),
             Self::Ready | Self::Started(_) => return (READY, 0),

@@ -57,12 +57,12 @@ impl Segments {
     }
 
     /// Leaves room for a header, and tells where the payload starts.
-    fn open(self, out: &mut Vec<u8>) -> usize {
+    pub(super) fn open(self, out: &mut Vec<u8>) -> usize {
         out.resize(out.len() + self.header_len() + CRC24, 0);
         out.len()
     }
 
-    fn close(self, out: &mut Vec<u8>, start: usize, expanded: usize, whole: bool) {
+    pub(super) fn close(self, out: &mut Vec<u8>, start: usize, expanded: usize, whole: bool) {
         let above =
             if self == Self::Lz4 { u64::from(whole) << LENGTH_BITS | expanded as u64 } else { whole.into() };
         let header = &(above << LENGTH_BITS | (out.len() - start) as u64).to_le_bytes()[..self.header_len()];

@@ -1,9 +1,11 @@
 //! GROUP BY and aggregates. The rows of a group come together, so only one group is held at a time.
 
+use bincode::{Decode, Encode};
+
 use super::projection::LiveRow;
 use crate::error::{Result, excerpt, invalid, require};
 use crate::expression::{
-    Accumulator, Aggregate, Bindings, Expr, Function, Input, Resolver, RowInputs, label,
+    Accumulator, Aggregate, Bindings, Expr, Function, Input, Resolver, RowInputs, Subtotal, label,
 };
 use crate::limits;
 use crate::plan::restrictions::Restrictions;
@@ -88,6 +90,15 @@ impl Grouping {
         let accumulators = self.aggregates.iter().map(|it| Accumulator::new(it.fold, &it.ty)).collect();
         Ok(Group { plan: self, first: first.collect::<Result<_>>()?, accumulators })
     }
+
+    /// `None` if the state is of another statement.
+    pub fn reopen(&self, GroupState { first, subtotals }: GroupState) -> Option<Group<'_>> {
+        let fits = (first.len(), subtotals.len()) == (self.inputs.len(), self.aggregates.len());
+        let pairs = self.aggregates.iter().zip(subtotals);
+        let accumulators = pairs.map(|(it, subtotal)| Accumulator::resume(it.fold, &it.ty, subtotal).ok());
+        let accumulators = accumulators.collect::<Option<_>>()?;
+        fits.then_some(Group { plan: self, first, accumulators })
+    }
 }
 
 impl GroupBy {
@@ -149,7 +160,25 @@ pub(super) struct Group<'p> {
     accumulators: Vec<Accumulator<'p>>,
 }
 
+/// A [`Group`] without its plan.
+#[derive(Debug, Encode, Decode)]
+pub(super) struct GroupState {
+    first: Vec<Option<Vec<u8>>>,
+    subtotals: Vec<Subtotal>,
+}
+
+impl GroupState {
+    pub fn size(&self) -> usize {
+        self.first.iter().flatten().map(Vec::len).chain(self.subtotals.iter().map(Subtotal::size)).sum()
+    }
+}
+
 impl<'p> Group<'p> {
+    pub fn state(&self) -> Result<GroupState> {
+        let subtotals = self.accumulators.iter().map(Accumulator::subtotal).collect::<Result<_>>()?;
+        Ok(GroupState { first: self.first.clone(), subtotals })
+    }
+
     pub fn add(&mut self, bindings: &Bindings) -> Result<()> {
         let mut bytes = 0;
         for (aggregate, accumulator) in self.plan.aggregates.iter().zip(&mut self.accumulators) {

@@ -1,5 +1,6 @@
 //! SELECT: the rules for the statement. [`Query`] runs it.
 
+mod baton;
 mod group;
 mod paging;
 mod projection;
@@ -10,6 +11,7 @@ mod sink;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use self::baton::Baton;
 use self::group::Grouping;
 use self::projection::Projection;
 pub use self::query::{Query, Rows, SelectOptions};
@@ -43,6 +45,8 @@ pub struct Select {
     reversed: bool,
     limit: Option<Expr>,
     needs: Needs,
+    /// The statement, if another node may be asked to plan it too.
+    text: Option<Box<str>>,
 }
 
 impl Select {
@@ -110,6 +114,7 @@ impl Select {
             reversed,
             limit,
             needs: resolver.needs(),
+            text: None,
         })
     }
 

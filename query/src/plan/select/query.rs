@@ -78,21 +78,21 @@ impl Parts {
 /// until it asks for none, then [`finish`](Self::finish).
 #[derive(Debug)]
 pub struct Query<'p> {
-    plan: &'p Select,
+    pub(super) plan: &'p Select,
     values: &'p [Value<'p>],
-    moment: Moment,
+    pub(super) moment: Moment,
     parts: Parts,
     /// The part whose rows come next.
-    part: usize,
-    reads: Few<Read>,
+    pub(super) part: usize,
+    pub(super) reads: Few<Read>,
     /// Answers for later parts, which wait while the current one is read further.
-    waiting: VecDeque<(Read, Page)>,
-    sieve: Option<Box<Sieve<'p>>>,
-    sink: Sink,
+    pub(super) waiting: VecDeque<(Read, Page)>,
+    pub(super) sieve: Option<Box<Sieve<'p>>>,
+    pub(super) sink: Sink,
     limit: u64,
     /// Rows that earlier pages returned.
     returned: u64,
-    paging_state: Option<Vec<u8>>,
+    pub(super) paging_state: Option<Vec<u8>>,
 }
 
 #[inline]
@@ -207,6 +207,11 @@ impl<'p> Query<'p> {
     /// The memory that it holds for rows.
     pub fn held_bytes(&self) -> usize {
         self.sink.held_bytes() + self.waiting.iter().map(|(_, page)| page.size()).sum::<usize>()
+    }
+
+    /// The bytes of the rows that this node has added to the result.
+    pub fn found_bytes(&self) -> usize {
+        self.sink.rows().len()
     }
 
     /// Takes one page for each of [`reads`](Self::reads), in their order.

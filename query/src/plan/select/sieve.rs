@@ -4,14 +4,15 @@
 //! It sees rows only once the replicas' versions are merged. A replica's own version may be stale,
 //! or fail a filter that the merged row passes (CASSANDRA-8272, CASSANDRA-19018).
 
+use bincode::{Decode, Encode};
 use gyre_storage::{KeyBytes, Slice};
 
 use super::Select;
-use super::group::{Group, Grouping};
+use super::group::{Group, GroupState, Grouping};
 use super::projection::LiveRow;
 use super::query::limit;
 use super::sink::Sink;
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::expression::Bindings;
 use crate::plan::filter::Filter;
 use crate::plan::keys::Few;
@@ -52,6 +53,21 @@ pub(super) struct Sieve<'p> {
     group_keys: [Vec<u8>; 2],
 }
 
+/// What a [`Sieve`] has gathered from the rows so far.
+#[derive(Debug, Encode, Decode)]
+pub(super) struct SieveState {
+    progress: Progress,
+    is_wide: bool,
+    group: Option<(GroupState, Vec<u8>)>,
+    group_key: Vec<u8>,
+}
+
+impl SieveState {
+    pub fn size(&self) -> usize {
+        self.group_key.len() + self.group.as_ref().map_or(0, |(group, order)| group.size() + order.len())
+    }
+}
+
 impl<'p> Sieve<'p> {
     pub fn new(
         plan: &'p Select,
@@ -71,6 +87,23 @@ impl<'p> Sieve<'p> {
             group: None,
             group_keys: Default::default(),
         })
+    }
+
+    pub fn state(&self) -> Result<SieveState> {
+        let group =
+            self.group.as_ref().map(|(group, order)| group.state().map(|group| (group, order.clone())));
+        let (progress, group_key) = (self.progress.clone(), self.group_keys[0].clone());
+        Ok(SieveState { progress, is_wide: self.is_wide, group: group.transpose()?, group_key })
+    }
+
+    pub fn restore(&mut self, state: SieveState) -> Result<()> {
+        let group = state.group.map(|(group, order)| {
+            let group = self.groups().and_then(|grouping| grouping.reopen(group));
+            group.map(|group| (group, order)).ok_or_else(|| invalid!("another node has grouped differently"))
+        });
+        self.group = group.transpose()?;
+        (self.progress, self.is_wide, self.group_keys[0]) = (state.progress, state.is_wide, state.group_key);
+        Ok(())
     }
 
     /// How many rows to read for `wanted` rows of the result.

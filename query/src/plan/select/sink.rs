@@ -30,6 +30,8 @@ pub(super) struct Sink {
     /// Rows taken so far; when sorting, of the current part only.
     taken: u64,
     data: Vec<u8>,
+    /// The bytes before `data`, which another node holds.
+    elsewhere: usize,
 }
 
 /// What a sorted row takes beyond its bytes.
@@ -50,11 +52,31 @@ impl Mode {
 
 impl Sink {
     pub fn new(mode: Mode, max_bytes: usize) -> Self {
-        Self { mode, max_bytes, taken: 0, data: Vec::new() }
+        Self { mode, max_bytes, taken: 0, data: Vec::new(), elsewhere: 0 }
     }
 
     pub fn is_stream(&self) -> bool {
         matches!(self.mode, Mode::Stream { .. })
+    }
+
+    pub fn is_sort(&self) -> bool {
+        matches!(self.mode, Mode::Sort { .. })
+    }
+
+    pub fn rows(&self) -> &[u8] {
+        &self.data
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.elsewhere.saturating_add(self.data.len())
+    }
+
+    /// The result has grown elsewhere to so many rows and bytes, of which `rows` are the last.
+    pub fn catch_up(&mut self, taken: u64, bytes: usize, rows: &[u8]) -> Result<()> {
+        self.data.extend_from_slice(rows);
+        (self.taken, self.elsewhere) = (taken, bytes.saturating_sub(self.data.len()));
+        if bytes > self.max_bytes { Err(self.too_large()) } else { Ok(()) }
     }
 
     pub fn taken(&self) -> u64 {
@@ -65,9 +87,11 @@ impl Sink {
     #[inline]
     pub fn wanted(&self) -> u64 {
         match self.mode {
-            Mode::Stream { bytes, .. } if self.data.len() >= bytes => 0,
+            Mode::Stream { bytes, .. } if self.bytes() >= bytes => 0,
             Mode::Count | Mode::Sort { grouped: true, .. } => u64::MAX,
-            Mode::Stream { rows: most, .. } | Mode::Sort { limit: most, .. } => most - self.taken,
+            Mode::Stream { rows: most, .. } | Mode::Sort { limit: most, .. } => {
+                most.saturating_sub(self.taken)
+            }
         }
     }
 
