@@ -12,7 +12,7 @@ NODES = 3
 ROWS = 100_000
 # Conditional writes come last, when the code that all share has been compiled for longest.
 WORKLOADS = ["batch", "count", "contend", "claim"]
-CASSANDRA_SETTINGS = {
+CASSANDRA_SETTINGS: dict[str, object] = {
     # Keeps no Paxos state by time to live, which is what its authors advise with Paxos v2.
     "paxos_state_purging": "repaired",
     # These requests wait on other nodes, so its usual pool would leave the cores idle.

@@ -4,6 +4,7 @@
     bench/run.py                                     both servers, on one node and on three
     bench/run.py --only gyre --beside saved.json     Gyre again, beside Cassandra's saved figures
     bench/run.py agree                               both servers: conditional writes, counters, logged batches
+    bench/run.py language                            both servers: plain text, collections, batches, filters, count(*)
     bench/run.py repair                              both servers repair 1 GB in which 0.1% of the rows differ
     bench/run.py footprint                           Gyre's start-up time and memory
     bench/run.py change                              both servers, from three nodes to four and back
@@ -28,25 +29,26 @@ import change
 import crowd
 import doors
 import footprint
+import language
 import repair
 import report
 import workloads
 from servers import Cassandra, Gyre, Server
 
 PROJECT = Path(__file__).resolve().parent.parent
-ROWS = {"compare": 2_000_000, "agree": agree.ROWS, "repair": repair.ROWS}
+ROWS = {"compare": 2_000_000, "agree": agree.ROWS, "language": language.ROWS, "repair": repair.ROWS}
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    commands = ["compare", "agree", "repair", "footprint", "change", "crowd", "doors"]
+    commands = ["compare", "agree", "language", "repair", "footprint", "change", "crowd", "doors"]
     add("command", nargs="?", choices=commands, default="compare")
     add("--binary", type=Path, help="the gyre to run, also as load generator (default: build a release)")
     add("--dir", type=Path, default=PROJECT / "target", help="where servers keep data while they run; not a tmpfs")
     add("--json", type=Path, help="where to save the figures (default: target/COMMAND.json)")
     add("--only", choices=["gyre", "cassandra"], help="run just this server")
-    add("--nodes", type=int, nargs="+", default=[1, 3], help="cluster sizes (default: 1 3)")
+    add("--nodes", type=int, nargs="+", help="cluster sizes (default: 1 3, and 1 for language)")
     add(
         "--rows",
         type=int,
@@ -67,9 +69,12 @@ def build() -> Path:
 
 def compare(args: argparse.Namespace, binary: Path, scratch: Path, saved: Path) -> str:
     results = report.load(args.beside, args.rows) if args.beside else report.Results(args.rows)
-    agreeing = args.command == "agree"
-    run_all, settings = (agree.run_all, agree.CASSANDRA_SETTINGS) if agreeing else (workloads.run_all, None)
-    for nodes in [agree.NODES] if agreeing else args.nodes:
+    run_all, settings, sizes = {
+        "compare": (workloads.run_all, {}, [1, 3]),
+        "agree": (agree.run_all, agree.CASSANDRA_SETTINGS, [agree.NODES]),
+        "language": (language.run_all, language.CASSANDRA_SETTINGS, [1]),
+    }[args.command]
+    for nodes in sizes if args.command == "agree" else args.nodes or sizes:
         servers: list[Server] = [
             Gyre(binary, scratch / "gyre", nodes),
             Cassandra(scratch / "cassandra", nodes, settings),
@@ -92,7 +97,7 @@ def main() -> None:
     for folder in (args.dir, saved.parent):
         folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="bench-", dir=args.dir.resolve()) as scratch:
-        if args.command in ("compare", "agree"):
+        if args.command in ("compare", "agree", "language"):
             print(compare(args, binary, Path(scratch), saved))
         elif args.command == "repair":
             print(repair.measure(binary, Path(scratch), args.rows, args.only, args.beside, saved).table())

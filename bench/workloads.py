@@ -16,8 +16,8 @@ KEYSPACE = "gyre_bench"
 WARM_UP_KEYSPACE = "gyre_warm_up"
 # In this order each finds the rows that it needs.
 WORKLOADS = ["insert", "read", "mixed", "append", "latest"]
-LOADS = {"insert", "append"}
-READS = {"read", "latest"}
+LOADS = {"insert", "append", "collect"}
+READS = {"read", "latest", "sift", "inspect"}
 WARM_UP_ROUNDS = 6
 
 

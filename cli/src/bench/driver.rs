@@ -10,11 +10,13 @@ use hdrhistogram::Histogram;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::cluster::Cluster;
+use super::operation::Operation;
 use super::wire::{Answer, Malformed};
-use super::workload::{Generator, Operation};
+use super::workload::{Generator, Workload};
 use super::{BenchError, Options};
+use crate::client::quote_name;
 
-const STALL: Duration = Duration::from_secs(60);
+const STALL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -76,6 +78,8 @@ pub fn run(
     // A request's stream id is its place here, whichever connection it takes.
     let mut pending: Vec<Option<(Operation, Duration)>> = vec![None; options.in_flight.into()];
     let mut free: Vec<u16> = (0..options.in_flight).collect();
+    let is_literal = options.workload == Workload::Literal;
+    let texts = is_literal.then(|| options.workload.statements(&quote_name(&options.keyspace)));
     let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let start = Instant::now();
     let mut last_progress = Duration::ZERO;
@@ -94,10 +98,14 @@ pub fn run(
         {
             let operation = generator.next();
             let target = cluster.route(&operation.partition_key());
-            let id = if operation.is_write() { &target.write } else { &target.read };
-            target
-                .connection
-                .execute(stream, id, options.consistency, micros, |values| operation.bind(values));
+            let (connection, level) = (&mut target.connection, options.consistency);
+            if let Some(texts) = &texts {
+                let text = texts.read.as_ref().filter(|_| !operation.is_write()).unwrap_or(&texts.write);
+                connection.query(stream, level, micros, |out| operation.spell(text, out));
+            } else {
+                let id = if operation.is_write() { &target.write } else { &target.read };
+                connection.execute(stream, id, level, micros, |values| operation.bind(values));
+            }
             pending[usize::from(stream)] = Some((operation, due));
             schedule.issued += 1;
         }

@@ -6,6 +6,7 @@
 
 mod cluster;
 mod driver;
+mod operation;
 mod report;
 mod wire;
 mod workload;

@@ -14,9 +14,14 @@ const HEADER: usize = 9;
 const ERROR: u8 = 0x00;
 const STARTUP: u8 = 0x01;
 const READY: u8 = 0x02;
+const QUERY: u8 = 0x07;
 const RESULT: u8 = 0x08;
 const PREPARE: u8 = 0x09;
 const EXECUTE: u8 = 0x0A;
+const LIST: u16 = 0x20;
+const MAP: u16 = 0x21;
+const SET: u16 = 0x22;
+const PAGE_SIZE: u32 = 5000;
 /// No answer to these workloads comes near it.
 const INBOX_BYTES: usize = 1 << 20;
 const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -61,7 +66,7 @@ impl<'a> Reader<'a> {
         usize::try_from(self.int()?).ok().map(|length| self.take(length)).transpose()
     }
 
-    /// Passes over the description of a result whose columns are all scalars.
+    /// Passes over the description of a result whose columns are scalars, or collections of them.
     fn skip_metadata(&mut self) -> Result<(), Malformed> {
         let (flags, columns) = (self.int()?, self.int()?);
         let (one_table, more_pages, omitted) = (flags & 1 != 0, flags & 2 != 0, flags & 4 != 0);
@@ -74,7 +79,12 @@ impl<'a> Reader<'a> {
                 self.string()?;
             }
             self.string()?;
-            self.short()?;
+            let inner_types = match self.short()? {
+                LIST | SET => 1,
+                MAP => 2,
+                _ => 0,
+            };
+            self.take(2 * inner_types)?;
         }
         Ok(())
     }
@@ -185,7 +195,19 @@ impl Connection {
             bind(&mut values);
             let count = values.count;
             body[count_at..][..2].copy_from_slice(&count.to_be_bytes());
-            body.extend_from_slice(&5000u32.to_be_bytes());
+            body.extend_from_slice(&PAGE_SIZE.to_be_bytes());
+            body.extend_from_slice(&micros.to_be_bytes());
+        });
+    }
+
+    /// The same for a statement that is not prepared, and has no markers.
+    pub fn query(&mut self, stream: u16, level: Consistency, micros: i64, text: impl FnOnce(&mut Vec<u8>)) {
+        const PAGE_SIZE_TIMESTAMP: u8 = 0x04 | 0x20;
+        self.frame(stream, QUERY, |body| {
+            with_length(body, text);
+            body.extend_from_slice(&level.code().to_be_bytes());
+            body.push(PAGE_SIZE_TIMESTAMP);
+            body.extend_from_slice(&PAGE_SIZE.to_be_bytes());
             body.extend_from_slice(&micros.to_be_bytes());
         });
     }
@@ -233,11 +255,8 @@ impl Connection {
     #[inline]
     fn frame(&mut self, stream: u16, opcode: u8, body: impl FnOnce(&mut Vec<u8>)) {
         let [high, low] = stream.to_be_bytes();
-        self.outbox.extend_from_slice(&[4, 0, high, low, opcode, 0, 0, 0, 0]);
-        let start = self.outbox.len();
-        body(&mut self.outbox);
-        let length = (self.outbox.len() - start) as u32;
-        self.outbox[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        self.outbox.extend_from_slice(&[4, 0, high, low, opcode]);
+        with_length(&mut self.outbox, body);
     }
 
     /// Sends the one queued request and waits for an answer that `expect` recognises.
@@ -259,6 +278,16 @@ impl Connection {
             }
         }
     }
+}
+
+/// Appends what `content` does, after its length.
+#[inline]
+fn with_length(out: &mut Vec<u8>, content: impl FnOnce(&mut Vec<u8>)) {
+    out.extend_from_slice(&[0; 4]);
+    let start = out.len();
+    content(out);
+    let length = (out.len() - start) as u32;
+    out[start - 4..start].copy_from_slice(&length.to_be_bytes());
 }
 
 fn unless_busy(result: io::Result<usize>) -> io::Result<Option<usize>> {

@@ -10,17 +10,21 @@ fn every_workload_checks_what_it_reads() {
         let mut command = gyre(&["bench", workload, "--rows=600", "--ops=600", "--series=10", "--json"]);
         run(command.arg(format!("--host={}", node.cql)), "")
     };
-    for workload in
-        ["insert", "read", "mixed", "append", "latest", "batch", "verify", "claim", "contend", "count"]
-    {
+    let workloads = "insert read mixed append latest batch literal verify claim contend count burst collect amend \
+                     inspect grow sift filter total";
+    for workload in workloads.split_whitespace() {
         let report = bench(workload).json();
         assert_eq!([&report["ops"], &report["errors"], &report["wrong"]], [600, 0, 0], "{workload}");
     }
     assert_eq!(node.cql("SELECT count(*) FROM gyre_bench.items")[0]["count"], "600");
     assert_eq!(node.cql("SELECT count(*) FROM gyre_bench.claims")[0]["count"], "600");
+    assert_eq!(node.cql("SELECT count(*) FROM gyre_bench.bursts")[0]["count"], "6000");
+    assert_eq!(node.cql("SELECT sum(collection_count(members)) AS n FROM gyre_bench.crowds")[0]["n"], 600);
     let counts = node.cql("SELECT n FROM gyre_bench.counts");
     assert_eq!(counts.iter().map(|row| row["n"].as_str().unwrap().parse::<u64>().unwrap()).sum::<u64>(), 600);
 
     node.cql("TRUNCATE gyre_bench.items");
-    bench("read").fails_with("600 answers were wrong");
+    for workload in ["read", "filter", "total"] {
+        bench(workload).fails_with("600 answers were wrong");
+    }
 }
