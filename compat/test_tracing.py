@@ -1,12 +1,14 @@
 """Traces, and what they show of where a query runs; estimates of size."""
 
+import contextlib
+import http.client
 import json
 
 import pytest
 from cassandra import ConsistencyLevel, InvalidRequest
 from cassandra.concurrent import execute_concurrent_with_args
 from cassandra.query import BatchStatement
-from nodes import gyre, wait_until
+from nodes import PATIENCE, wait_until
 
 
 def activities(result):
@@ -59,8 +61,10 @@ def test_filters_and_aggregates_run_where_the_rows_are(own_nodes, connect):
     session.cluster.shutdown()
 
     def cql(node, statement, level="QUORUM"):
-        script = f"CONSISTENCY {level}; {statement}"
-        return json.loads(gyre("shell", f"--host={node.cql}", "--format=json", "-e", script) or "null")
+        with contextlib.closing(http.client.HTTPConnection(node.http, timeout=PATIENCE)) as connection:
+            body = json.dumps({"query": statement, "consistency": level})
+            connection.request("POST", "/v1/query", body, {"Content-Type": "application/json"})
+            return json.load(connection.getresponse())["rows"]
 
     def write_alone(node, other, *statements):
         other.kill()
