@@ -3,8 +3,9 @@
 import functools
 import sys
 
-from cassandra import ConsistencyLevel
-from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
+from cassandra import ConsistencyLevel, DriverException
+from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, NoHostAvailable
+from cassandra.connection import ConnectionException
 
 profile = ExecutionProfile(consistency_level=ConsistencyLevel.QUORUM, request_timeout=60)
 cluster = Cluster([sys.argv[1]], int(sys.argv[2]), execution_profiles={EXEC_PROFILE_DEFAULT: profile})
@@ -36,6 +37,6 @@ def answer(request: str, *words: str) -> str:
 for line in sys.stdin:
     try:
         print(answer(*line.split()), flush=True)
-    except Exception as error:
+    except (DriverException, NoHostAvailable, ConnectionException) as error:
         print("error", repr(error), flush=True)
 cluster.shutdown()
