@@ -8,6 +8,7 @@ from cassandra import ConsistencyLevel
 from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
 from cassandra.policies import ConstantReconnectionPolicy, DCAwareRoundRobinPolicy, TokenAwarePolicy
 from nodes import PATIENCE, Nodes, wait_until
+from web import Web
 
 KEYSPACE_NUMBERS = itertools.count()
 
@@ -62,3 +63,19 @@ def session(three, connect):
     session.execute(f"CREATE KEYSPACE {keyspace} WITH replication = {replication}")
     session.set_keyspace(keyspace)
     return session
+
+
+@pytest.fixture
+def web(three):
+    web = Web(three[0])
+    with web.session:
+        yield web
+
+
+@pytest.fixture
+def keyspace(web):
+    """The name of a fresh keyspace on the three nodes."""
+    name = f"test{next(KEYSPACE_NUMBERS)}"
+    web.cql(f"CREATE KEYSPACE {name}")
+    yield name
+    web.cql(f"DROP KEYSPACE {name}")

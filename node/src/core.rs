@@ -10,6 +10,7 @@ use gyre_ring::{HostId, NodeIndex};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 
+use crate::activity::Activity;
 use crate::cluster::{self, ClusterId, Epoch, View};
 use crate::convergence::Hints;
 use crate::error::RequestError;
@@ -30,6 +31,7 @@ pub(crate) struct Core {
     pub statements: Statements,
     pub clients: Clients,
     pub exports: Exports,
+    pub activity: Activity,
     /// About the largest page that a peer has sent lately.
     pub page_hint: Cell<usize>,
     /// The replicas that have declined a write, and have not been seen to take one since.
@@ -175,6 +177,7 @@ impl Mailbox {
             statements: Statements::new(node.budget.statements / 2 / node.cores.len()),
             clients: Clients::default(),
             exports: Exports::default(),
+            activity: Activity::default(),
             page_hint: Cell::new(0),
             routes: RefCell::new(Routes::of(&node)),
             declining: RefCell::default(),

@@ -8,6 +8,7 @@
 //! [`Server`] runs a node on a real machine. A simulator gives [`Node::open`] a [`Host`] of its
 //! own instead, and runs the same code on one thread.
 
+mod activity;
 mod agreement;
 mod clock;
 mod cluster;

@@ -168,10 +168,8 @@ async fn listen(node: &Arc<Node>, sockets: Sockets) -> Result<(), NodeError> {
     tokio::task::spawn_local(accept(node.clone(), link, |core, socket, _| {
         core.accept_link(|| adopt(socket))
     }));
-    tokio::task::spawn_local(http::serve(
-        node.clone(),
-        open(sockets.http, node.addresses.http, "--http-port")?,
-    ));
+    let http = open(sockets.http, node.addresses.http, "--http-port")?;
+    tokio::task::spawn_local(accept(node.clone(), http, |core, socket, _| http::accept(core, socket)));
 
     node.reaches(Phase::Serving).await;
     let cql = open(sockets.cql, node.addresses.cql, "--cql-port")?;

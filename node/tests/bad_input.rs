@@ -226,7 +226,8 @@ fn http_names_what_is_wrong() {
     let many = format!(r#"{{"query": "", "params": [{}0]}}"#, "0,".repeat(500_000));
     let deep = format!(r#"{{"query": "", "params": {}}}"#, "[".repeat(5000));
     let cases = [
-        (post.into(), "SELECT 1", 400, "not the JSON"),
+        (format!("{post}\r\nContent-Type: application/json"), "SELECT 1", 400, "not the JSON"),
+        (post.into(), "SELECT * FORM shop.orders", 400, "line 1, column 10"),
         (post.into(), r#"{"query": "x", "consistancy": "ALL"}"#, 400, "consistancy"),
         (post.into(), r#"{"query": "SELECT * FROM shop.orders", "page_state": "00"}"#, 400, "pag"),
         (

@@ -44,7 +44,7 @@ impl Cluster {
         let connect = |address| {
             Target::open(address, &statements).map_err(|source| BenchError::Connection { address, source })
         };
-        let addresses = if options.direct { vec![contact] } else { addresses };
+        let addresses = if options.direct || options.http.is_some() { vec![contact] } else { addresses };
         let targets: Vec<Target> = addresses.into_iter().map(connect).collect::<Result<_, _>>()?;
         let replication = Replication::NetworkTopology([(datacenter, factor)].into());
         let placement = (factor < targets.len()).then(|| Placement::new(&Ring::new(nodes), &replication));

@@ -16,7 +16,7 @@ use super::workload::{Generator, Workload};
 use super::{BenchError, Options};
 use crate::client::quote_name;
 
-const STALL: Duration = Duration::from_secs(300);
+pub const STALL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -34,7 +34,17 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn record(&mut self, operation: Operation, answer: Answer, latency: Duration) -> Result<(), Malformed> {
+    pub fn new() -> Outcome {
+        let latencies = Histogram::new_with_bounds(1, 86_400_000_000, 3).expect("the bounds are valid");
+        Outcome { elapsed: Duration::ZERO, latencies, errors: 0, wrong: 0, first_fault: None }
+    }
+
+    pub fn record(
+        &mut self,
+        operation: Operation,
+        answer: Answer,
+        latency: Duration,
+    ) -> Result<(), Malformed> {
         self.latencies.saturating_record(latency.as_micros() as u64);
         let (counter, fault) = match answer {
             Answer::Rows { count, cells } => match operation.check(count, cells) {
@@ -51,15 +61,19 @@ impl Outcome {
 }
 
 /// When each request is due, as time since the start.
-struct Schedule {
-    limits: Limits,
-    rate: Option<u64>,
-    issued: u64,
+pub struct Schedule {
+    pub limits: Limits,
+    pub rate: Option<u64>,
+    pub issued: u64,
 }
 
 impl Schedule {
+    pub fn end(&mut self, now: Duration) {
+        self.limits.time = Some(self.limits.time.map_or(now, |end| end.min(now)));
+    }
+
     /// `None` once there is nothing more to send.
-    fn next_due(&self, now: Duration) -> Option<Duration> {
+    pub fn next_due(&self, now: Duration) -> Option<Duration> {
         let due = self.rate.map_or(now, |rate| Duration::from_secs_f64(self.issued as f64 / rate as f64));
         (self.issued < self.limits.ops && self.limits.time.is_none_or(|end| due < end)).then_some(due)
     }
@@ -72,8 +86,7 @@ pub fn run(
     options: &Options,
     is_interrupted: impl Fn() -> bool,
 ) -> Result<Outcome, BenchError> {
-    let latencies = Histogram::new_with_bounds(1, 86_400_000_000, 3).expect("the bounds are valid");
-    let mut outcome = Outcome { elapsed: Duration::ZERO, latencies, errors: 0, wrong: 0, first_fault: None };
+    let mut outcome = Outcome::new();
     let mut schedule = Schedule { limits, rate: options.rate, issued: 0 };
     // A request's stream id is its place here, whichever connection it takes.
     let mut pending: Vec<Option<(Operation, Duration)>> = vec![None; options.in_flight.into()];
@@ -87,7 +100,7 @@ pub fn run(
     loop {
         let now = start.elapsed();
         if is_interrupted() {
-            schedule.limits.time = Some(schedule.limits.time.map_or(now, |end| end.min(now)));
+            schedule.end(now);
         }
         if free.len() == pending.len() {
             last_progress = now;
@@ -144,8 +157,13 @@ fn exchange(cluster: &mut Cluster, patience: Duration) -> Result<Vec<bool>, Benc
         let room = if connection.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
         sockets.push(PollFd::new(&connection.socket, PollFlags::IN | room));
     }
+    wait(&mut sockets, patience)
+}
+
+/// Tells which sockets have something to read, after `patience` at the latest.
+pub fn wait(sockets: &mut [PollFd], patience: Duration) -> Result<Vec<bool>, BenchError> {
     // Not an async runtime's timer: its millisecond ticks would show in the latencies.
-    match poll(&mut sockets, Timespec::try_from(patience).ok().as_ref()) {
+    match poll(sockets, Timespec::try_from(patience).ok().as_ref()) {
         Ok(_) | Err(rustix::io::Errno::INTR) => {}
         Err(errno) => return Err(BenchError::Poll(errno)),
     }

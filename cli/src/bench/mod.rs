@@ -6,6 +6,7 @@
 
 mod cluster;
 mod driver;
+mod http;
 mod operation;
 mod report;
 mod wire;
@@ -32,6 +33,7 @@ use workload::{Generator, Workload};
 Examples:
   gyre bench insert --rows 2000000
   gyre bench read --rows 2000000 --seconds 30
+  gyre bench read --rows 2000000 --http --in-flight 64
   gyre bench mixed --rows 2000000 --rate 20000 --json")]
 pub struct Options {
     workload: Workload,
@@ -71,6 +73,9 @@ pub struct Options {
     /// Send every request to --host, instead of to its replicas in turn
     #[arg(long)]
     direct: bool,
+    /// Use the HTTP row routes of --host, with a connection for each request in flight (insert, read, mixed, verify)
+    #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true, default_missing_value = "9080")]
+    http: Option<u16>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -95,6 +100,8 @@ pub enum BenchError {
     OtherReplication(String),
     #[error("--first {first} leaves no rows, since --rows {rows} counts from row 0")]
     NothingLeft { first: u64, rows: u64 },
+    #[error("--http runs only insert, read, mixed and verify")]
+    NotOverHttp,
     #[error("the connection to {address} failed: {source}")]
     Connection { address: SocketAddr, source: io::Error },
     #[error("no answer came for {} s", .0.as_secs())]
@@ -109,6 +116,9 @@ pub enum BenchError {
 
 pub fn run(options: &Options) -> Result<(), BenchError> {
     let Options { workload, first, rows, .. } = *options;
+    if options.http.is_some() && !http::can_run(workload) {
+        return Err(BenchError::NotOverHttp);
+    }
     let limits = if workload.is_one_pass() {
         let left = rows.checked_sub(first).filter(|&left| left > 0);
         let left = left.ok_or(BenchError::NothingLeft { first, rows })?;
@@ -121,7 +131,14 @@ pub fn run(options: &Options) -> Result<(), BenchError> {
     let generator = Generator::new(workload, first, rows, options.series);
     let mut signals = Signals::catch(&[SignalKind::interrupt()])?;
     let interruption = std::thread::spawn(move || signals.unless_stopped(std::future::pending::<()>()));
-    let outcome = driver::run(&mut cluster, generator, limits, options, || interruption.is_finished())?;
+    let is_interrupted = || interruption.is_finished();
+    let outcome = match options.http {
+        Some(port) => {
+            let address = SocketAddr::new(cluster.targets[0].connection.address.ip(), port);
+            http::run(address, generator, limits, options, is_interrupted)?
+        }
+        None => driver::run(&mut cluster, generator, limits, options, is_interrupted)?,
+    };
 
     let report = Report::new(options, &cluster, &outcome);
     if options.json { terminal::print(serde_json::json!(report)) } else { terminal::print(report) }?;

@@ -237,7 +237,7 @@ fn collection(count: u32, items: &[[u8; COLUMN_BYTES]]) -> Vec<u8> {
     bytes
 }
 
-fn contents(id: u64, at: u64) -> [[u8; COLUMN_BYTES]; COLUMNS] {
+pub fn contents(id: u64, at: u64) -> [[u8; COLUMN_BYTES]; COLUMNS] {
     // Spelled out (it is SplitMix64), so that no library's update changes what old tables should hold.
     fn mix(word: u64) -> u64 {
         let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);

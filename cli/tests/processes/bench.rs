@@ -23,8 +23,18 @@ fn every_workload_checks_what_it_reads() {
     let counts = node.cql("SELECT n FROM gyre_bench.counts");
     assert_eq!(counts.iter().map(|row| row["n"].as_str().unwrap().parse::<u64>().unwrap()).sum::<u64>(), 600);
 
+    let over_http = |workload| {
+        let mut command = gyre(&["bench", workload, "--rows=600", "--ops=600", "--in-flight=8", "--json"]);
+        run(command.arg(format!("--host={}", node.cql)).arg(format!("--http={}", node.http.port())), "")
+    };
+    assert_eq!(over_http("verify").json()["ops"], 600);
+    over_http("claim").fails_with("only insert");
+
     node.cql("TRUNCATE gyre_bench.items");
     for workload in ["read", "filter", "total"] {
         bench(workload).fails_with("600 answers were wrong");
     }
+    over_http("read").fails_with("600 answers were wrong");
+    assert_eq!(over_http("insert").json()["ops"], 600);
+    assert_eq!(bench("verify").json()["ops"], 600);
 }

@@ -73,6 +73,7 @@ impl Core {
                 Answer::Report(self.node.report()).into()
             }
             Control::Health => Answer::Health(self.health().await).into(),
+            Control::Activity => Answer::Activity(self.totals().await).into(),
             Control::Settle(needed) => Answer::Settled(self.settle(needed).await).into(),
             Control::Repair(step) => self.take_repair_step(peer.id, epoch, step).await,
             Control::Export(order) => self.export(peer, order).await,

@@ -9,6 +9,7 @@ use gyre_query::{
 };
 use gyre_ring::{Consistency, Token};
 use gyre_storage::Timestamp;
+use tokio::time::Instant;
 
 use crate::agreement::{Done, Levels, Operation};
 use crate::coordinator::{Origin, Target, finish_all};
@@ -86,7 +87,14 @@ impl Core {
         lease: &mut Lease,
     ) -> Result<Outcome, RequestError> {
         match &prepared.plan {
-            Plan::Select(select) => self.select(select, values, options, lease).await.map(Outcome::Rows),
+            Plan::Select(select) => {
+                let began = Instant::now();
+                let rows = self.select(select, values, options, lease).await;
+                if !select.table().is_system() {
+                    self.activity.reads.record(began, &rows);
+                }
+                rows.map(Outcome::Rows)
+            }
             Plan::Write(write) => {
                 self.mutate(options, lease, |moment| write.effect(values, options.timestamp, moment)).await
             }
@@ -115,13 +123,13 @@ impl Core {
                 "{level} is a level for conditions, not for writes; give it as the serial consistency"
             )));
         }
-        let (birth, mut moment) = (self.routes(), Moment::new(self));
+        let (began, birth, mut moment) = (Instant::now(), self.routes(), Moment::new(self));
         let effect = effect(&mut moment)?;
         if let Some(fault) = moment.stamp.and_then(|_| self.node.wall.fault()) {
             return Err(RequestError::WrongClock(fault));
         }
         let origin = Origin { stamp: moment.stamp, ..Origin::born(birth.view.metadata.epoch) };
-        match effect {
+        let outcome = match effect {
             Effect::Plain(mut mutations) if mutations.len() == 1 => {
                 let (table, mutation) = mutations.swap_remove(0);
                 lease.settle(lease.bytes().max(2 * mutation.as_ref().bytes().len()));
@@ -130,7 +138,9 @@ impl Core {
             effect => {
                 Box::pin(self.take_effect(effect, origin, Levels { serial, write: level }, lease)).await
             }
-        }
+        };
+        self.activity.writes.record(began, &outcome);
+        outcome
     }
 
     async fn take_effect(

@@ -3,24 +3,30 @@
 //! An id is a hash of the text, so it is the same on every node and after every restart. The node
 //! keeps the texts; each core keeps its own plans, and makes them anew when the schema has changed.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gyre_query::{Prepared, prepare};
+use gyre_query::{Plan, Prepared, prepare};
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128_with_seed};
 
 use super::cql::describe_columns;
+use super::http::Shape;
 use crate::cluster::View;
 use crate::core::{Core, Routes};
 use crate::error::RequestError;
+
+/// A longer text that was not prepared most likely holds its values.
+const LONGEST_CACHED: usize = 16 << 10;
 
 pub(super) struct Statement {
     pub prepared: Prepared,
     /// The result's columns as the native protocol describes them.
     pub columns: Vec<u8>,
+    /// The same for HTTP, once that has needed them.
+    pub shape: OnceCell<Shape>,
     schema_version: u128,
 }
 
@@ -29,6 +35,7 @@ impl Statement {
         let prepared = prepare(text, keyspace, &view.schema)?;
         Ok(Self {
             columns: describe_columns(&prepared.columns),
+            shape: OnceCell::new(),
             prepared,
             schema_version: view.schema_version,
         })
@@ -56,7 +63,8 @@ impl Statements {
     }
 
     fn keep(&self, id: u128, statement: Statement) -> Rc<Statement> {
-        let (size, statement) = (statement.prepared.heap_size + statement.columns.len(), Rc::new(statement));
+        let (size, statement) =
+            (statement.prepared.heap_size + 4 * statement.columns.len(), Rc::new(statement));
         self.0.borrow_mut().insert(id, statement.clone(), size);
         statement
     }
@@ -87,7 +95,7 @@ impl Core {
 
     /// The view that a client's statement is planned under, if the node takes statements.
     #[inline]
-    fn routes_for_client(&self) -> Result<Rc<Routes>, RequestError> {
+    pub(super) fn routes_for_client(&self) -> Result<Rc<Routes>, RequestError> {
         Some(self.routes()).filter(|routes| routes.phase.serves()).ok_or(RequestError::NotServing)
     }
 
@@ -98,6 +106,29 @@ impl Core {
         keyspace: Option<&str>,
     ) -> Result<Statement, RequestError> {
         Statement::new(text, keyspace, &self.routes_for_client()?.view)
+    }
+
+    /// The same for a client that cannot prepare, and so sends a text many times.
+    #[inline]
+    pub(super) fn cached_statement(
+        &self,
+        text: &str,
+        keyspace: Option<&str>,
+    ) -> Result<Rc<Statement>, RequestError> {
+        let view = &self.routes_for_client()?.view;
+        // The seed keeps these apart from drivers' ids, whose old plans tell when a result has changed shape.
+        let id = xxh3_128_with_seed(text.as_bytes(), keyspace.map_or(1, |name| xxh3_64(name.as_bytes())));
+        let known = self.statements.0.borrow_mut().get(id);
+        if let Some(statement) = known.filter(|statement| statement.schema_version == view.schema_version) {
+            return Ok(statement);
+        }
+        let new = Statement::new(text, keyspace, view)?;
+        let may_recur = !new.prepared.variables.is_empty() || matches!(new.prepared.plan, Plan::Select(_));
+        Ok(if may_recur && text.len() <= LONGEST_CACHED {
+            self.statements.keep(id, new)
+        } else {
+            Rc::new(new)
+        })
     }
 
     #[inline]

@@ -16,6 +16,7 @@ use gyre_query::Baton;
 use gyre_ring::{HostId, paxos};
 use gyre_storage::{Chunk, Mark, Page, Read, TableId};
 
+use crate::activity::Totals;
 use crate::agreement::{Errand, Motion, Outcome, Vote};
 use crate::cluster::{ClusterId, Entry, Epoch, Metadata};
 use crate::convergence::{Health, RepairAnswer, RepairStep};
@@ -135,6 +136,7 @@ pub(crate) enum Control {
     Pull(u64),
     /// A read of this table of `system_traces`.
     Traces(String, Read),
+    Activity,
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -155,6 +157,7 @@ pub(crate) enum Answer {
         mark: Mark,
     },
     Chunk(Chunk),
+    Activity(Totals),
 }
 
 impl From<Answer> for Reply {

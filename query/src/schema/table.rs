@@ -249,7 +249,7 @@ impl Table {
         found.map(|index| self.key_columns + index).map_err(|index| self.key_columns + index)
     }
 
-    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+    pub fn position(&self, name: &str) -> Result<usize> {
         self.search(name).ok_or_else(|| {
             let hint = did_you_mean(name, self.columns.iter().map(|column| column.name.as_str()));
             invalid!("table {self} has no column {name}{hint}")

@@ -1,25 +1,67 @@
 //! Errors as the HTTP API reports them.
 
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use gyre_query::Error;
-use serde_json::json;
+use hyper::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
 
+use super::answer::Row;
+use super::body::{self, Response};
 use crate::error::{RequestError, Unfinished};
 use crate::movement::Refusal;
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
 #[error("{message}")]
+#[schema(as = Error)]
 pub struct ApiError {
+    #[serde(skip)]
     status: StatusCode,
     pub code: &'static str,
     pub message: String,
+    /// If this is false, nothing was written.
     pub may_have_applied: bool,
+    #[serde(flatten)]
+    #[schema(inline)]
+    detail: Box<Detail>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub(super) struct Detail {
+    /// Of a condition that does not hold: what the row has instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current: Option<Row>,
+    /// Of a load: the first line that is not known to be written, counting from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    /// Of a load: the rows before that line, all of which are written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Failure {
+    error: ApiError,
 }
 
 impl ApiError {
     pub(super) fn new(status: StatusCode, code: &'static str, message: String) -> Self {
-        Self { status, code, message, may_have_applied: false }
+        Self { status, code, message, may_have_applied: false, detail: Box::default() }
+    }
+
+    pub(super) fn with(self, detail: Detail) -> Self {
+        Self { detail: Box::new(detail), ..self }
+    }
+
+    /// Says which part of the request it concerns.
+    pub(super) fn within(self, part: std::fmt::Arguments) -> Self {
+        Self { message: format!("{part}: {}", self.message), ..self }
+    }
+
+    pub(super) fn into_response(self) -> Response {
+        let status = self.status;
+        let mut response = body::json(Failure { error: self });
+        *response.status_mut() = status;
+        response
     }
 
     pub(super) fn too_large(message: String) -> Self {
@@ -51,15 +93,6 @@ impl From<RequestError> for ApiError {
             | Undecided => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
             Write(..) | Read(_) | Storage(_) => (StatusCode::INTERNAL_SERVER_ERROR, "failure"),
         };
-        Self { status, code, message: error.to_string(), may_have_applied: error.may_have_applied() }
-    }
-}
-
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        let Self { status, code, message, may_have_applied } = self;
-        let body =
-            json!({ "error": { "code": code, "message": message, "may_have_applied": may_have_applied } });
-        (status, super::json_bytes(format!("{body}\n").into())).into_response()
+        Self { may_have_applied: error.may_have_applied(), ..Self::new(status, code, error.to_string()) }
     }
 }

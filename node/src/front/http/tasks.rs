@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use gyre_ring::{HostId, NodeIndex, Token, Weight};
-use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use utoipa::ToSchema;
 
 use super::{Api, ApiError};
 use crate::cluster::Metadata;
@@ -16,10 +17,12 @@ use crate::movement::{Action, Forecast, Refusal, Reports, State, Step, Task};
 /// As many as a node of weight 16 has.
 const MOST_TOKENS: usize = 4096;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = Change)]
 struct Request {
     action: Verb,
+    /// Addresses or host ids of members.
     #[serde(default)]
     nodes: Vec<String>,
     weight: Option<f64>,
@@ -29,11 +32,12 @@ struct Request {
     accept_loss: bool,
     #[serde(default)]
     force: bool,
+    /// Only plan it.
     #[serde(default)]
     dry_run: bool,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize, PartialEq, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum Verb {
     Decommission,
@@ -41,6 +45,64 @@ enum Verb {
     Weight,
     Move,
     Rebalance,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Started {
+    plan: Plan,
+    /// `null` after a dry run.
+    #[schema(required)]
+    task: Option<Progress>,
+}
+
+/// Its sizes go by table files, so they leave out what is still in memory.
+#[derive(Serialize, ToSchema)]
+struct Plan {
+    bytes: u64,
+    transfers: Vec<Transfer>,
+    nodes: Vec<Share>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Transfer {
+    from: String,
+    to: String,
+    bytes: u64,
+}
+
+/// The fraction of all data that a node has a copy of.
+#[derive(Serialize, ToSchema)]
+struct Share {
+    id: String,
+    address: String,
+    before: f64,
+    after: f64,
+    tokens_before: usize,
+    tokens_after: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Task)]
+struct Progress {
+    id: u64,
+    action: &'static str,
+    description: String,
+    /// `queued`, `running`, `done`, `cancelled` or `failed`.
+    state: &'static str,
+    /// While it runs: `both rings`, `copy`, `switch` or `cleanup`.
+    #[schema(required)]
+    step: Option<&'static str>,
+    /// Why it failed, or what may be holding it up.
+    #[schema(required)]
+    error: Option<String>,
+    /// From 0 to 1.
+    copied: f64,
+    bytes: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Tasks {
+    tasks: Vec<Progress>,
 }
 
 impl Request {
@@ -93,45 +155,68 @@ fn token(json: &Json) -> Result<Token, RequestError> {
 
 impl Api {
     pub async fn start_task(&self, body: impl AsRef<[u8]> + Send + 'static) -> Result<Json, ApiError> {
-        self.run(body, async |core, request: Request, _| {
-            let view = core.node.view();
-            view.me.ok_or(RequestError::NotServing)?;
-            let action = request.action(&view.metadata)?;
-            let plan = describe_plan(&core.forecast(&action).await?);
-            let task = match request.dry_run {
-                true => Json::Null,
-                false => one_task(&core, core.queue(&action).await?).await?,
-            };
-            Ok(json!({ "plan": plan, "task": task }))
-        })
-        .await
+        self.run(body, start_task).await
     }
 
     pub async fn tasks(&self) -> Result<Json, ApiError> {
-        self.look(async |core| Ok(json!({ "tasks": describe_tasks(&core, |_| true).await }))).await
+        self.look(tasks).await
     }
 
     pub async fn task(&self, id: u64) -> Result<Json, ApiError> {
-        self.look(async move |core| one_task(&core, id).await).await
+        self.look(async move |core| task(&core, id).await).await
     }
 
     pub async fn cancel_task(&self, id: u64) -> Result<Json, ApiError> {
-        self.look(async move |core| {
-            core.cancel(id).await?;
-            one_task(&core, id).await
-        })
-        .await
+        self.look(async move |core| cancel_task(&core, id).await).await
     }
 }
 
-async fn one_task(core: &Rc<Core>, id: u64) -> Result<Json, RequestError> {
+/// Plans a change of the ring, and queues it.
+#[utoipa::path(
+    post, path = "/v1/tasks", tag = "Changing the ring", request_body = Request,
+    responses((status = 200, description = "It is queued, unless this is a dry run", body = Started))
+)]
+async fn start_task(core: Rc<Core>, request: Request) -> Result<Started, RequestError> {
+    let view = core.node.view();
+    view.me.ok_or(RequestError::NotServing)?;
+    let action = request.action(&view.metadata)?;
+    let plan = describe_plan(&core.forecast(&action).await?);
+    let task = if request.dry_run { None } else { Some(task(&core, core.queue(&action).await?).await?) };
+    Ok(Started { plan, task })
+}
+
+/// Lists the tasks that are open, and the last 64 that have ended.
+#[utoipa::path(
+    get, path = "/v1/tasks", tag = "Changing the ring",
+    responses((status = 200, description = "Oldest first", body = Tasks))
+)]
+async fn tasks(core: Rc<Core>) -> Result<Tasks, RequestError> {
+    Ok(Tasks { tasks: describe_tasks(&core, |_| true).await })
+}
+
+/// Cancels a task, which is possible until its switch.
+#[utoipa::path(
+    delete, path = "/v1/tasks/{id}", tag = "Changing the ring", params(("id" = u64, Path)),
+    responses((status = 200, description = "The task", body = Progress))
+)]
+async fn cancel_task(core: &Rc<Core>, id: u64) -> Result<Progress, RequestError> {
+    core.cancel(id).await?;
+    task(core, id).await
+}
+
+/// Tells how far a task has got.
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}", tag = "Changing the ring", params(("id" = u64, Path)),
+    responses((status = 200, description = "The task", body = Progress))
+)]
+async fn task(core: &Rc<Core>, id: u64) -> Result<Progress, RequestError> {
     if core.position().1.0 < id {
         core.refresh().await;
     }
     Ok(describe_tasks(core, |task| task.id == id).await.pop().ok_or(Refusal::NoSuchTask(id))?)
 }
 
-async fn describe_tasks(core: &Rc<Core>, wanted: impl Fn(&&Task) -> bool) -> Vec<Json> {
+async fn describe_tasks(core: &Rc<Core>, wanted: impl Fn(&&Task) -> bool) -> Vec<Progress> {
     let metadata = core.node.view().metadata.clone();
     let tasks = metadata.tasks.iter().filter(&wanted);
     let is_active = tasks.clone().any(|task| matches!(task.state, State::Running | State::Cleaning));
@@ -139,7 +224,7 @@ async fn describe_tasks(core: &Rc<Core>, wanted: impl Fn(&&Task) -> bool) -> Vec
     tasks.map(|task| describe_task(task, &metadata, &reports, &core.node.down())).collect()
 }
 
-fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[HostId]) -> Json {
+fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[HostId]) -> Progress {
     let step = metadata.change.as_ref().map(|change| &change.step).filter(|_| task.state == State::Running);
     let copies = reports
         .values()
@@ -164,42 +249,41 @@ fn describe_task(task: &Task, metadata: &Metadata, reports: &Reports, down: &[Ho
         _ => None,
     };
     let bytes = task.bytes + copies.map(|copy| copy.bytes).sum::<u64>();
-    json!({
-        "id": task.id,
-        "action": task.action.name(),
-        "description": task.description,
-        "state": state,
-        "step": metadata.step().filter(|_| state == "running"),
-        "error": error,
-        "copied": fraction,
-        "bytes": bytes,
-    })
+    Progress {
+        id: task.id,
+        action: task.action.name(),
+        description: task.description.clone(),
+        state,
+        step: metadata.step().filter(|_| state == "running"),
+        error,
+        copied: fraction,
+        bytes,
+    }
 }
 
-fn describe_plan(Forecast { transfers, view }: &Forecast) -> Json {
+fn describe_plan(Forecast { transfers, view }: &Forecast) -> Plan {
     let name = |id| view.metadata.name_of(id);
     let (before, after) = (view.shares(false), view.shares(true));
     let describe = |&index: &NodeIndex| {
         let tokens = view.rings().iter().map(|ring| ring.node(index).tokens.len()).collect::<Vec<_>>();
-        json!({
-            "id": view.id_of(index).to_string(),
-            "address": view.member(index).name(),
-            "before": before[index.get()],
-            "after": after[index.get()],
-            "tokens_before": tokens[0],
-            "tokens_after": tokens[1],
-        })
+        Share {
+            id: view.id_of(index).to_string(),
+            address: view.member(index).name(),
+            before: before[index.get()],
+            after: after[index.get()],
+            tokens_before: tokens[0],
+            tokens_after: tokens[1],
+        }
     };
     let mut nodes = view.ring().indices().to_vec();
     nodes.sort_by_key(|&node| view.member(node).addresses.link);
     let mut moved: Vec<_> = transfers.iter().collect();
     moved.sort_by_key(|((from, to), _)| [from, to].map(|id| view.metadata.members[id].addresses.link));
-    let moved = moved
-        .into_iter()
-        .map(|(&(from, to), bytes)| json!({ "from": name(from), "to": name(to), "bytes": bytes }));
-    json!({
-        "bytes": transfers.values().sum::<u64>(),
-        "transfers": moved.collect::<Json>(),
-        "nodes": nodes.iter().map(describe).collect::<Json>(),
-    })
+    let moved =
+        moved.into_iter().map(|(&(from, to), &bytes)| Transfer { from: name(from), to: name(to), bytes });
+    Plan {
+        bytes: transfers.values().sum(),
+        transfers: moved.collect(),
+        nodes: nodes.iter().map(describe).collect(),
+    }
 }
