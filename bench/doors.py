@@ -37,9 +37,11 @@ def write_csv(path: Path, rows: int) -> None:
 def jobs(server: Gyre, table: str, rows: int, source: Path) -> dict[str, Callable[[], None]]:
     """In this order. Each raises if its answer is wrong."""
 
-    def shell(statement: str, lines: int) -> None:
+    lines = source.with_suffix(".jsonl")
+
+    def shell(statement: str, expected: int) -> None:
         command = [server.binary, "shell", "--host", server.addresses[0], "--format", "csv", "-e", statement]
-        check(subprocess.run(command, check=True, capture_output=True).stdout.count(b"\n"), lines)
+        check(subprocess.run(command, check=True, capture_output=True).stdout.count(b"\n"), expected)
 
     def post(connection: http.client.HTTPConnection, **request: object) -> Any:
         connection.request("POST", "/v1/query", json.dumps(request).encode())
@@ -51,6 +53,17 @@ def jobs(server: Gyre, table: str, rows: int, source: Path) -> dict[str, Callabl
             page = post(connection, query=f"SELECT * FROM {table}", page_size=5000, page_state=state)
             state, count = page["page_state"], count + len(page["rows"])
         check(count, rows)
+
+    def export() -> None:
+        connection = http.client.HTTPConnection(server.addresses[0], 9080)
+        connection.request("GET", f"/v1/export/{table.replace('.', '/')}")
+        lines.write_bytes(connection.getresponse().read())
+        check(lines.read_bytes().count(b"\n"), rows)
+
+    def load() -> None:
+        connection = http.client.HTTPConnection(server.addresses[0], 9080)
+        connection.request("POST", f"/v1/load/{table.replace('.', '/')}", lines.read_bytes())
+        check(json.load(connection.getresponse())["rows"], rows)
 
     def count() -> None:
         answer = server.call(server.addresses[0], "query", {"query": f"SELECT count(*) FROM {table}"})
@@ -67,8 +80,10 @@ def jobs(server: Gyre, table: str, rows: int, source: Path) -> dict[str, Callabl
         "Shell: all rows as CSV": lambda: shell(f"SELECT * FROM {table}", rows + 1),
         "HTTP: all rows, in pages": scan,
         "HTTP: `count(*)`": count,
+        "HTTP: export as JSON Lines": export,
         f"HTTP: {REQUESTS:,} reads, one by one": lambda: one_by_one(f"SELECT * FROM {table} {where}", 1),
         f"HTTP: {REQUESTS:,} writes, one by one": lambda: one_by_one(f"UPDATE {table} SET value = 0 {where}", 0),
+        "HTTP: load those lines again": load,
     }
 
 

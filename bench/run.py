@@ -9,6 +9,7 @@
     bench/run.py footprint                           Gyre's start-up time and memory
     bench/run.py change                              both servers, from three nodes to four and back
     bench/run.py doors                               Gyre through the shell and through HTTP
+    bench/run.py http                                the CPU time of a point read, over HTTP and natively
     bench/run.py crowd                               fifty Gyre nodes form a ring
 
 Tables go to standard output and progress to standard error. Run nothing else meanwhile.
@@ -30,6 +31,7 @@ import crowd
 import doors
 import footprint
 import language
+import point_reads
 import repair
 import report
 import workloads
@@ -42,7 +44,7 @@ ROWS = {"compare": 2_000_000, "agree": agree.ROWS, "language": language.ROWS, "r
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    commands = ["compare", "agree", "language", "repair", "footprint", "change", "crowd", "doors"]
+    commands = ["compare", "agree", "language", "repair", "footprint", "change", "crowd", "doors", "http"]
     add("command", nargs="?", choices=commands, default="compare")
     add("--binary", type=Path, help="the gyre to run, also as load generator (default: build a release)")
     add("--dir", type=Path, default=PROJECT / "target", help="where servers keep data while they run; not a tmpfs")
@@ -106,6 +108,7 @@ def main() -> None:
                 "footprint": lambda: footprint.measure(binary, Path(scratch)),
                 "change": lambda: change.measure(binary, Path(scratch), args.only),
                 "doors": lambda: doors.measure(binary, Path(scratch)),
+                "http": lambda: point_reads.measure(binary, Path(scratch), args.seconds),
                 "crowd": lambda: crowd.measure(binary, Path(scratch)),
             }
             figures = measure[args.command]()

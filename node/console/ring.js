@@ -1,0 +1,119 @@
+// Draws the ring. From the outside in: the ranges that are moving, in their new owner's colour; every
+// range, in its owner's; each node's ranges gathered into its share; and who sends to whom.
+
+import { byId, show, svg } from "./dom.js";
+import { percent, plural } from "./format.js";
+import { nameOf, ofNode } from "./palette.js";
+
+/** @import { Member, Ring, Task } from "./api.js" */
+
+const RADIUS = { moving: 193, tokens: 173, rim: 151, share: 136, port: 108, hub: 50 };
+/** Between two shares, in turns. */
+const GAP = 0.008;
+
+const drawing = byId("ring", SVGSVGElement);
+
+/**
+ * How far round a token lies, from 0 to 1.
+ * @param {string} token
+ */
+const turnOf = (token) => Number(token) / 2 ** 64 + 0.5;
+
+/**
+ * @param {number} radius
+ * @param {number} turn
+ */
+function at(radius, turn) {
+  const angle = 2 * Math.PI * turn;
+  return { x: (radius * Math.sin(angle)).toFixed(2), y: (-radius * Math.cos(angle)).toFixed(2) };
+}
+
+/**
+ * In two halves, since one SVG arc cannot be a whole circle.
+ * @param {number} radius
+ * @param {number} from
+ * @param {number} to
+ */
+function arc(radius, from, to) {
+  const [start, ...rest] = [from, (from + to) / 2, to].map((turn) => Object.values(at(radius, turn)).join(" "));
+  return `M${start}${rest.map((point) => `A${radius} ${radius} 0 0 1 ${point}`).join("")}`;
+}
+
+/**
+ * Each member's ranges, and the stretch that they would fill side by side.
+ * @param {Ring} ring
+ * @param {Member[]} members
+ */
+function sharesOf({ tokens }, members) {
+  const ranges = tokens.map(({ token, id }, index) => {
+    const before = turnOf(tokens.at(index - 1)?.token ?? token);
+    return { id, from: index === 0 ? before - 1 : before, to: turnOf(token) };
+  });
+  const byOwner = Map.groupBy(ranges, ({ id }) => id);
+  const gap = members.length > 1 ? Math.min(GAP, 0.1 / members.length) : 0;
+  let end = -gap / 2;
+  return members.map((member) => {
+    const own = byOwner.get(member.id) ?? [];
+    const share = own.reduce((sum, { from, to }) => sum + to - from, 0);
+    const from = end + gap;
+    end = from + share * (1 - gap * members.length);
+    const label = `${nameOf(member, members)} owns ${percent(share)}`;
+    return { member, own, share, label, from, to: end, middle: (from + end) / 2 };
+  });
+}
+
+/** @param {ReturnType<typeof sharesOf>[number]} share */
+function drawShare({ member, own, share, label, from, to, middle }) {
+  return svg(
+    "g",
+    ofNode(member.id, member.up ? "" : "down"),
+    svg("title", {}, `${label}, in ${plural(own.length, "range")}`),
+    svg("path", { class: "tokens", d: own.map((range) => arc(RADIUS.tokens, range.from, range.to)).join("") }),
+    svg("path", { class: "share", d: arc(RADIUS.share, from, to) }),
+    svg("path", { class: "rim", d: arc(RADIUS.rim, from, to) }),
+    svg("text", { class: "share-label", ...at(RADIUS.share, middle) }, share < 0.045 ? "" : percent(share)),
+  );
+}
+
+/**
+ * @param {Ring} ring
+ * @param {Map<string, number>} middles Where each node's share is.
+ */
+function drawMoves({ moves }, middles) {
+  const port = (/** @type {string} */ id) => at(RADIUS.port, middles.get(id) ?? 0);
+  return [...Map.groupBy(moves, ({ from, to }) => `${from} ${to}`).values()].flatMap((ranges) => {
+    if (!ranges[0]) return [];
+    const { from, to } = ranges[0];
+    const [start, end] = [port(from), port(to)];
+    const d = ranges.map(({ first, last }) => arc(RADIUS.moving, turnOf(first), turnOf(last))).join("");
+    return [
+      svg("path", { ...ofNode(to, "moving"), d }),
+      svg("path", { ...ofNode(from, "flow"), d: `M${start.x} ${start.y}Q0 0 ${end.x} ${end.y}` }),
+      svg("circle", { ...ofNode(from, "port"), cx: start.x, cy: start.y, r: 4 }),
+      svg("circle", { ...ofNode(to, "port"), cx: end.x, cy: end.y, r: 8 }),
+    ];
+  });
+}
+
+/**
+ * @param {Ring} ring
+ * @param {Member[]} members
+ * @param {Task | undefined} running
+ */
+export function showRing(ring, members, running) {
+  const shares = sharesOf(ring, members);
+  const [figure, caption] = running
+    ? [percent(running.copied), "copied"]
+    : [String(members.length), members.length === 1 ? "node" : "nodes"];
+  show(
+    drawing,
+    svg("g", {}, ...shares.map(drawShare)),
+    svg("g", {}, ...drawMoves(ring, new Map(shares.map(({ member, middle }) => [member.id, middle])))),
+    svg("circle", { class: "hub", r: RADIUS.hub }),
+    svg("text", { class: "figure", y: -8 }, figure),
+    svg("text", { class: "caption", y: 19 }, caption),
+  );
+  const moving = ring.moves.length > 0 ? `, ${plural(ring.moves.length, "range")} moving` : "";
+  show(byId("ring-note", HTMLElement), plural(ring.tokens.length, "token") + moving);
+  drawing.setAttribute("aria-label", `The ring: ${shares.map(({ label }) => label).join(", ")}${moving}`);
+}

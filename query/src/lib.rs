@@ -54,5 +54,5 @@ pub use schema::{
     Table,
 };
 pub use syntax::ast::BatchKind;
-pub use syntax::{Script, ScriptStatement, split_script};
+pub use syntax::{Script, ScriptStatement, quote_name, split_script};
 pub use types::{Type, UserType};

@@ -14,6 +14,6 @@ mod parser;
 mod script;
 mod term;
 
-pub(crate) use lexer::quote_name;
+pub use lexer::quote_name;
 pub(crate) use parser::{parse_statement, parse_term, parse_type};
 pub use script::{Script, ScriptStatement, split_script};

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gyre_query::{Column, ColumnKind, Keyspace, Table};
+use gyre_query::{Column, ColumnKind, Keyspace, Table, quote_name};
 use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;
@@ -26,6 +26,8 @@ struct KeyspaceEntry {
 #[derive(Serialize, ToSchema)]
 struct TableEntry {
     name: String,
+    /// With its keyspace, and with the quotes that a statement needs.
+    cql_name: String,
     /// The primary key comes first, in its order.
     columns: Vec<ColumnEntry>,
 }
@@ -73,6 +75,7 @@ async fn tables(core: Rc<Core>) -> Result<Catalog, RequestError> {
     };
     let table = |table: &Table| TableEntry {
         name: table.name.clone(),
+        cql_name: format!("{}.{}", quote_name(&table.keyspace), quote_name(&table.name)),
         columns: table.columns.iter().map(column).collect(),
     };
     let keyspace = |Keyspace { name, tables, .. }: &Keyspace| KeyspaceEntry {
