@@ -1,7 +1,10 @@
 """The row routes, batches and plain CQL."""
 
 import json
+import re
+import subprocess
 import time
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -185,6 +188,7 @@ def test_errors_name_their_cause(web, keyspace, series):
         (400, "GET", f"{series}?key=%ff", None, "UTF-8"),
         (400, "GET", f"{series}/a/1/2?gt=1", None, "gt is about the clustering column"),
         (400, "GET", f"{series}/a?limt=1", None, "takes no limt"),
+        (400, "GET", f"{series}/a?gt=0&gt=1", None, "gt is given twice"),
         (400, "GET", f"{series}/a?limit=0", None, "limit"),
         (400, "GET", f"{series}/a?columns=sensr", None, "did you mean sensor"),
         (400, "PUT", f"{series}/a/1", {"v": 1}, "no value for hour"),
@@ -251,3 +255,14 @@ def test_activity_counts_each_nodes_requests_in_both_protocols(web, three, sessi
     for key in range(7):
         web.rows(f"/v1/tables/{session.keyspace}/t/{key}")
     assert counts() == [reads + 7, writes + 20]
+
+
+def test_the_manuals_commands_work(own_nodes, tmp_path):
+    [node] = own_nodes.add(1)
+    manual = (Path(__file__).parents[1] / "docs/http.md").read_text()
+    script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)).replace("127.0.0.1:9080", node.http)
+    strict = 'curl() { command curl --disable --silent --noproxy "*" --fail "$@"; }\n'
+    run = subprocess.run(["bash", "-ec", strict + script], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.stdout.endswith('{"rows":3}\n')
+    assert '"id":7,"state":"paid","total":"12.50"' in (tmp_path / "orders.jsonl").read_text()

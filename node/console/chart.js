@@ -9,7 +9,7 @@ import { html, show, svg } from "./dom.js";
 const [SHORTEST, LONGEST] = [30, 300];
 /** A line is broken where nothing was heard for this many seconds. */
 const SILENCE = 5;
-const MARGIN = { left: 46, right: 2, top: 7, bottom: 19 };
+const MARGIN = { left: 52, right: 2, top: 7, bottom: 19 };
 
 /** @param {number} highest */
 function roundUp(highest) {

@@ -24,7 +24,7 @@ function rowsOf(member, name, rate) {
   const figures = [
     member.bytes === null ? "–" : bytes(member.bytes),
     rate === undefined ? "–" : count(rate),
-    repaired === null ? (up ? "not yet" : "–") : ago(repaired),
+    !up || owns === 0 ? "–" : repaired === null ? "not yet" : ago(repaired),
   ];
   const row = html(
     "tr",

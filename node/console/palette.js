@@ -2,7 +2,7 @@
 
 /** @import { Member } from "./api.js" */
 
-const HUES = [258, 178, 72, 345, 140, 300, 35, 215];
+const HUES = [250, 175, 72, 355, 300, 130, 40, 212];
 const GOLDEN_ANGLE = 137.5;
 
 /** @type {Map<string, number>} */

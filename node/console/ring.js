@@ -5,11 +5,13 @@ import { byId, show, svg } from "./dom.js";
 import { percent, plural } from "./format.js";
 import { nameOf, ofNode } from "./palette.js";
 
-/** @import { Member, Ring, Task } from "./api.js" */
+/** @import { Member, Move, Ring, Task } from "./api.js" */
 
-const RADIUS = { moving: 193, tokens: 173, rim: 151, share: 136, port: 108, hub: 50 };
+const RADIUS = { moving: 193, tokens: 173, rim: 151, share: 132, port: 101, hub: 44 };
 /** Between two shares, in turns. */
 const GAP = 0.008;
+/** A change also trims the nodes that stay. Flows under this part of the largest would only hide the others. */
+const LEAST_FLOW = 0.25;
 
 const drawing = byId("ring", SVGSVGElement);
 
@@ -37,6 +39,21 @@ function at(radius, turn) {
 function arc(radius, from, to) {
   const [start, ...rest] = [from, (from + to) / 2, to].map((turn) => Object.values(at(radius, turn)).join(" "));
   return `M${start}${rest.map((point) => `A${radius} ${radius} 0 0 1 ${point}`).join("")}`;
+}
+
+/**
+ * From one port to another, the short way round the hub. The farther it goes, the deeper it dips.
+ * @param {number} from
+ * @param {number} to
+ */
+function swirl(from, to) {
+  const [way, steps] = [to - from - Math.round(to - from), 24];
+  const dip = (RADIUS.port - RADIUS.hub - 4) * Math.sqrt(2 * Math.abs(way));
+  const points = Array.from({ length: steps + 1 }, (_, step) => {
+    const { x, y } = at(RADIUS.port - dip * Math.sin((Math.PI * step) / steps), from + (way * step) / steps);
+    return `${x} ${y}`;
+  });
+  return `M${points.join("L")}`;
 }
 
 /**
@@ -80,18 +97,22 @@ function drawShare({ member, own, share, label, from, to, middle }) {
  * @param {Map<string, number>} middles Where each node's share is.
  */
 function drawMoves({ moves }, middles) {
-  const port = (/** @type {string} */ id) => at(RADIUS.port, middles.get(id) ?? 0);
-  return [...Map.groupBy(moves, ({ from, to }) => `${from} ${to}`).values()].flatMap((ranges) => {
+  const sizeOf = (/** @type {Move[]} */ ranges) =>
+    ranges.reduce((sum, { first, last }) => sum + turnOf(last) - turnOf(first), 0);
+  const flows = [...Map.groupBy(moves, ({ from, to }) => `${from} ${to}`).values()];
+  const least = LEAST_FLOW * Math.max(...flows.map(sizeOf));
+  return flows.flatMap((ranges) => {
     if (!ranges[0]) return [];
     const { from, to } = ranges[0];
-    const [start, end] = [port(from), port(to)];
+    const [source, target] = [middles.get(from) ?? 0, middles.get(to) ?? 0];
+    const [start, end] = [at(RADIUS.port, source), at(RADIUS.port, target)];
     const d = ranges.map(({ first, last }) => arc(RADIUS.moving, turnOf(first), turnOf(last))).join("");
-    return [
-      svg("path", { ...ofNode(to, "moving"), d }),
-      svg("path", { ...ofNode(from, "flow"), d: `M${start.x} ${start.y}Q0 0 ${end.x} ${end.y}` }),
-      svg("circle", { ...ofNode(from, "port"), cx: start.x, cy: start.y, r: 4 }),
-      svg("circle", { ...ofNode(to, "port"), cx: end.x, cy: end.y, r: 8 }),
+    const flow = [
+      svg("path", { ...ofNode(from, "flow"), d: swirl(source, target) }),
+      svg("circle", { ...ofNode(from, "port"), cx: start.x, cy: start.y, r: 5 }),
+      svg("circle", { ...ofNode(to, "port"), cx: end.x, cy: end.y, r: 9 }),
     ];
+    return [svg("path", { ...ofNode(to, "moving"), d }), ...(sizeOf(ranges) >= least ? flow : [])];
   });
 }
 
@@ -109,7 +130,6 @@ export function showRing(ring, members, running) {
     drawing,
     svg("g", {}, ...shares.map(drawShare)),
     svg("g", {}, ...drawMoves(ring, new Map(shares.map(({ member, middle }) => [member.id, middle])))),
-    svg("circle", { class: "hub", r: RADIUS.hub }),
     svg("text", { class: "figure", y: -8 }, figure),
     svg("text", { class: "caption", y: 19 }, caption),
   );

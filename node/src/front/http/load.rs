@@ -145,8 +145,11 @@ impl Load<'_> {
     fn explain(&self, error: ApiError) -> ApiError {
         let (line, rows) = (self.done.lines + 1, self.done.rows);
         let mut error = error.within(format_args!("line {line}"));
-        let rest = if self.is_ragged { "some of the rest may be" } else { "none of the rest" };
-        error.message += &format!(". The {rows} rows before that line are written, and {rest}");
+        error.message += match (rows, self.is_ragged) {
+            (_, true) => ". All lines before it are written, and some of the rest may be",
+            (1.., false) => ". All lines before it are written, and none of the rest",
+            (0, false) => ". No row is written",
+        };
         error.may_have_applied = self.is_ragged || rows > 0;
         error.with(Detail { line: Some(line), rows: Some(rows), current: None })
     }

@@ -102,7 +102,7 @@ fn complete() -> utoipa::openapi::OpenApi {
 fn parameters_in(path: &str) -> impl Iterator<Item = Parameter> {
     let known = [
         ("keyspace", "As it is stored: no quotes, and case counts."),
-        ("table", "The same."),
+        ("table", "As it is stored: no quotes, and case counts."),
         (
             "key",
             "The first value of the primary key. More may follow, as further segments or as `key` parameters.",

@@ -21,11 +21,11 @@ pub(super) struct Parameters {
     pub key: Vec<String>,
     /// Only rows whose next clustering column is greater than this.
     pub gt: Option<String>,
-    /// The same, or equal.
+    /// Only rows whose next clustering column is at least this.
     pub gte: Option<String>,
     /// Only rows whose next clustering column is less than this.
     pub lt: Option<String>,
-    /// The same, or equal.
+    /// Only rows whose next clustering column is at most this.
     pub lte: Option<String>,
     /// By the next clustering column. The default is the table's own order.
     #[param(inline)]
@@ -107,13 +107,16 @@ impl Parameters {
             |problem: &dyn std::fmt::Display| RequestError::invalid(format!("bad parameter: {problem}"));
         // The parser would put U+FFFD into a key instead.
         percent_decode_str(query).decode_utf8().map_err(|_| wrong(&"it must be percent-encoded UTF-8"))?;
-        let mut given =
-            query.split('&').filter(|pair| !pair.is_empty()).filter_map(|pair| pair.split('=').next());
-        if let Some(stray) = given.find(|&name| !names.split(' ').any(|known| known == name)) {
-            return Err(wrong(&format!(
-                "this route takes no {stray:.64}, only {}",
-                names.replace(' ', ", ")
-            )));
+        let mut seen = 0_u32;
+        for name in query.split('&').filter(|pair| !pair.is_empty()).filter_map(|pair| pair.split('=').next())
+        {
+            let index = names.split(' ').position(|known| known == name).ok_or_else(|| {
+                wrong(&format!("this route takes no {name:.64}, only {}", names.replace(' ', ", ")))
+            })?;
+            if seen & (1 << index) != 0 && !matches!(name, "key" | "columns") {
+                return Err(wrong(&format!("{name} is given twice")));
+            }
+            seen |= 1 << index;
         }
         let parser = serde_html_form::Deserializer::from_bytes(query.as_bytes());
         let parameters: Self = serde_path_to_error::deserialize(parser).map_err(|error| wrong(&error))?;
