@@ -16,13 +16,13 @@ from .targets import Cassandra, start_gyre
 
 LENGTH = 4000
 # So many scripts run side by side, and share the restarts of the three nodes.
-ABREAST = 10
+ABREAST = 20
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("differential", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the first script; the others count up from it")
-    parser.add_argument("--scripts", type=int, default=10, help=f"how many, of {LENGTH} statements each")
+    parser.add_argument("--scripts", type=int, default=20, help=f"how many, of {LENGTH} statements each")
     parser.add_argument("--nodes", type=int, nargs="*", choices=[1, 3], default=[1, 3], help="the clusters of Gyre")
     parser.add_argument("--cassandra", default="127.0.5.1:9042", metavar="HOST:PORT")
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[2] / "target/differential")

@@ -4,11 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from .client import Answer
-from .rules import explain
+from .explain import explain
 from .script import TTL_STEP, Script, Statement
 from .wire import INT, LIST, pack_all, unpack_all
-
-APPLIED = b"\x00\x00\x00\x01\x01"
 
 
 class Difference(NamedTuple):
@@ -55,10 +53,6 @@ def agree(expected: Answer, actual: Answer) -> bool:
     return expected.error == actual.error and (expected.error is not None or expected == actual)
 
 
-def took_effect(answer: Answer) -> bool:
-    return answer.error is None and (not answer.columns or answer.cells.startswith(APPLIED))
-
-
 def compare(script: Script, expected: list[Answer], actual: list[Answer], counts: Counter[str]) -> list[Difference]:
     """Gives the differences that no rule explains."""
     differences, parted = [], set[str]()
@@ -73,14 +67,15 @@ def compare(script: Script, expected: list[Answer], actual: list[Answer], counts
         elif statement.is_query:
             counts[f"{kind} that returned {'rows' if theirs.cells else 'no rows'}"] += 1
         else:
-            counts[f"{kind} that {'took effect' if took_effect(theirs) else 'did not apply'}"] += 1
+            counts[f"{kind} that {'took effect' if theirs.took_effect else 'did not apply'}"] += 1
         if agree(theirs, ours) or agree(theirs := timeless(theirs), ours := timeless(ours)):
             continue
-        if rule := explain(statement, theirs, ours):
-            counts[f"known difference: {rule}"] += 1
+        if rules := explain(statement, theirs, ours):
+            counts["statements with a known difference"] += 1
+            counts.update(f"with a known difference: {rule}" for rule in rules)
         else:
             differences.append(Difference(position, statement, theirs, ours))
-        if not statement.is_query and took_effect(theirs) != took_effect(ours):
+        if not statement.is_query and theirs.took_effect != ours.took_effect:
             parted.update(statement.tables)
     counts["unexplained differences"] += len(differences)
     return differences

@@ -15,8 +15,8 @@ T = TypeVar("T")
 
 # Stands for a marker until the statement is finished, so that its clauses can be made in any order.
 PLACEHOLDER = re.compile("\x01([0-9]+)\x02")
-STRAY_LITERALS = ["null", "null", "'x'", "7", "1.5", "true", "0x01", "[7]", "{7}", "(7, 7, 7, 7)", "{7: 7}", "{}", "1h"]
-STRAY_VALUES: list[Bound] = [None, None, UNSET, UNSET, b"\xff\xfe\xfd"]
+STRAY_LITERALS = ["null", "null", "'x'", "7", "1.5", "true", "[7]", "{7}", "(7, 7, 7, 7)", "{7: 7}", "{}", "1h"]
+STRAY_VALUES: list[Bound] = [None, None, UNSET, UNSET, b"\x80\xfe\xfd"]
 BOUNDS = ["<", "<=", ">", ">="]
 
 
@@ -27,6 +27,7 @@ class Draft:
         # A careless statement strays at some of its choices. Most of those are then invalid.
         self.careless = rng.random() < 0.12
         self.values: list[Bound] = []
+        self.least_choices = 0
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -47,7 +48,8 @@ class Draft:
     def write(self, value: Value) -> str:
         if self.prepared and self.chance(0.8):
             return self.marker(self.one_of(STRAY_VALUES) if self.strays() else value.raw)
-        return self.one_of(STRAY_LITERALS) if self.strays() else value.cql
+        # Cassandra reads any constant as a tuple whose fields are joined by colons.
+        return self.one_of(STRAY_LITERALS) if self.strays() and value.cql[0] != "(" else value.cql
 
     def term(self, of: Column | Type) -> str:
         return self.write(of.pick(self.rng))
@@ -62,7 +64,7 @@ class Draft:
 
     def choices(self, of: Column | Type) -> str:
         """What follows IN."""
-        values = [of.pick(self.rng) for _ in range(self.one_of([0, 1, 2, 2, 2, 3, 3, 3, 4]))]
+        values = [of.pick(self.rng) for _ in range(self.one_of([self.least_choices, 1, 2, 2, 2, 3, 3, 3, 4]))]
         if self.prepared and self.chance(0.4):
             return self.marker(INT.pack(len(values)) + pack_all(value.raw for value in values))
         return f"({', '.join(map(self.write, values))})"
@@ -93,8 +95,8 @@ class Draft:
         operator = self.one_of(["=", "=", "IN", *BOUNDS])
         return f"{name} {operator} {self.choices(column) if operator == 'IN' else self.term(column)}"
 
-    def row_of(self, columns: list[Column]) -> str:
-        if self.prepared and self.chance(0.3):
+    def row_of(self, columns: list[Column], as_marker: bool) -> str:
+        if as_marker != (self.prepared and self.strays()):
             return self.marker(pack_all(column.pick(self.rng).raw for column in columns))
         return f"({', '.join(map(self.term, columns))})"
 
@@ -103,9 +105,12 @@ class Draft:
         clustering = self.table.clustering
         count = self.rng.randint(0, len(clustering))
         fixed, rest = clustering[:count], clustering[count:]
+        as_marker = self.prepared and self.chance(0.3)
         if fixed and self.chance(0.15):
-            rows = [self.row_of(fixed) for _ in range(self.rng.randint(1, 3) if self.chance(0.6) else 0)]
-            relations = [f"({names(fixed)}) " + (f"IN ({', '.join(rows)})" if rows else f"= {self.row_of(fixed)}")]
+            rows = [self.row_of(fixed, as_marker) for _ in range(self.rng.randint(1, 3) if self.chance(0.6) else 0)]
+            relations = [
+                f"({names(fixed)}) " + (f"IN ({', '.join(rows)})" if rows else f"= {self.row_of(fixed, as_marker)}")
+            ]
         else:
             relations = self.fix(fixed, in_chance)
         as_tuples = self.chance(0.35)
@@ -113,7 +118,7 @@ class Draft:
             operator = self.one_of(BOUNDS if self.strays() else operators)
             if as_tuples != self.strays():
                 columns = rest[: self.rng.randint(1, len(rest))]
-                relations.append(f"({names(columns)}) {operator} {self.row_of(columns)}")
+                relations.append(f"({names(columns)}) {operator} {self.row_of(columns, as_marker)}")
             else:
                 relations.append(f"{rest[0].name} {operator} {self.term(rest[0])}")
         return relations

@@ -31,6 +31,8 @@ class Selectors(Draft):
         if self.chance(0.25):
             return self.one_of(["count(*)", "count(1)"])
         text, ty = self.expression(self.one_of([0, 0, 0, 1]))
+        if text.startswith("("):
+            return self.aggregate()
         adds = ty.kind in NUMBERS or ty.kind == "counter" or self.strays()
         return f"{self.one_of(['count', 'min', 'max', *(['sum', 'avg'] * 2 if adds else [])])}({text})"
 
@@ -47,10 +49,11 @@ class Selectors(Draft):
 
     def wrap(self, text: str, ty: Type) -> Typed:
         if ty is OPAQUE:
-            return text, ty
+            return self.one_of([text, f"to_json({text})"]), ty
         kind, roll = self.one_of(list(SCALARS)) if self.strays() else ty.kind, self.rng.random()
         if roll < 0.12:
-            return self.function("to_json", text), TEXT
+            # Never as `tojson`: Cassandra names the column by the spelling that it met first.
+            return f"to_json({text})", TEXT
         if roll < 0.15:
             return f"({text}, {self.expression(0)[0]})", OPAQUE
         if roll < 0.22 and kind in SCALARS and kind != "blob":
@@ -60,7 +63,7 @@ class Selectors(Draft):
         if kind in ("timestamp", "date", "timeuuid") and self.chance(0.8):
             return self.temporal(text, kind)
         if kind in ("text", "ascii") and self.chance(0.6):
-            return f"{text} + {self.operand(['text', 'ascii'])}", TEXT
+            return f"{text} + {self.operand(['text', 'ascii'])[0]}", TEXT
         if kind == "vector" and ty.parts[0].kind == "float":
             measure = self.one_of(["cosine", "euclidean", "dot_product"])
             return f"similarity_{measure}({text}, {self.term(ty)})", OPAQUE
@@ -72,30 +75,41 @@ class Selectors(Draft):
             return f"CAST({text} AS {self.one_of(['text', 'text', 'ascii'])})", TEXT
         return text, ty
 
-    def operand(self, kinds: list[str]) -> str:
+    def operand(self, kinds: list[str]) -> Typed:
         columns = [column for column in self.table.columns if column.type.kind in kinds]
         if columns and self.chance(0.5):
-            return self.one_of(columns).name
+            column = self.one_of(columns)
+            return column.name, column.type
         ty = Type(self.one_of(kinds))
-        return f"({ty}){self.term(ty)}" if self.chance(0.5) else ty.pick(self.rng).cql
+        is_evident = ty.kind in ("int", "double", "text", "ascii") and self.chance(0.7)
+        return ty.pick(self.rng).cql if is_evident else f"({ty}){self.term(ty)}", ty
 
     def numeric(self, text: str, ty: Type) -> Typed:
         roll = self.rng.random()
         if roll < 0.3:
             target = self.one_of([*NUMBERS, "text"])
-            return f"CAST({text} AS {target})", Type(target)
+            # Cassandra goes to a varint by way of 64 bits.
+            return f"CAST({f'({text}) % 9999' if target == 'varint' else text} AS {target})", Type(target)
         if roll < 0.45:
             return self.function(self.one_of(["abs", "round"]), text), ty
         if roll < 0.5:
-            return self.function(self.one_of(["exp", "log", "log10"]), text), OPAQUE
+            # A large power would keep Cassandra busy for hours.
+            return self.one_of([f"exp(({text}) % 20)", f"log({text})", f"log10({text})"]), OPAQUE
         if roll < 0.57:
             return f"-{text}" if text.isalnum() else f"-({text})", ty
-        return f"{text} {self.one_of('+-*/%')} {self.operand(NUMBERS)}", ty
+        operands = [(text, ty), self.operand(NUMBERS)]
+        kinds = {ty.kind for _, ty in operands}
+        # Cassandra takes 64 bits to a decimal by way of a double.
+        left, right = (
+            f"CAST({text} AS decimal)" if ty.kind in ("bigint", "counter") and "decimal" in kinds else text
+            for text, ty in operands
+        )
+        return f"{left} {self.one_of('+-*/%')} {right}", ty if len(kinds) == 1 else OPAQUE
 
     def temporal(self, text: str, kind: str) -> Typed:
         roll, duration = self.rng.random(), self.one_of(list(DURATIONS))
         if roll < 0.25 and kind != "timeuuid":
-            return f"{text} {self.one_of('+-')} {duration}", Type(kind)
+            return f"{text} {self.one_of('+-')} {duration}", DATE if kind == "date" else OPAQUE
         if roll < 0.4:
             return self.function("floor", text, duration), DATE if kind == "date" else TIMESTAMP
         if roll < 0.5 and kind == "timestamp":

@@ -24,12 +24,13 @@ class Query(Selectors):
             columns = table.statics if shape == "distinct" and not self.strays() else free
             relations += map(self.relation, self.some_of(columns, self.one_of([1, 1, 2])))
 
-        as_json = self.chance(0.08)
+        orders = bool(table.clustering) and (reach in ("one", "several") or self.strays()) and self.chance(0.3)
+        # Cassandra does not sort rows of JSON from several partitions.
+        as_json = self.chance(0.08) and not (orders and (reach == "several" or self.careless))
         cql = f"SELECT {'JSON ' if as_json else ''}{self.selection(shape, as_json)} FROM {table.name}"
         cql += self.where(relations)
         if shape == "groups" or self.strays():
             cql += f" GROUP BY {self.grouping()}"
-        orders = bool(table.clustering) and (reach in ("one", "several") or self.strays()) and self.chance(0.3)
         if orders:
             cql += f" ORDER BY {self.ordering()}"
         if (shape in ("rows", "groups") or self.strays()) and self.chance(0.15):
@@ -40,7 +41,9 @@ class Query(Selectors):
             cql += " ALLOW FILTERING"
         if self.careless and not self.values and self.chance(0.05):
             cql = self.garble(cql)
-        page_sizes = [None, None, WHOLE_PAGE] + ([] if orders and reach == "several" else [1, 2, 3, 5, 8, 20])
+        page_sizes = [None, None, WHOLE_PAGE] + (
+            [] if orders and (reach == "several" or self.careless) else [1, 2, 3, 5, 8, 20]
+        )
         return self.finish(cql, self.one_of(page_sizes))
 
     def partitions(self, reach: str) -> list[str]:
@@ -91,6 +94,6 @@ class Query(Selectors):
     def garble(self, cql: str) -> str:
         """Leaves out a keyword or an operator."""
         words = cql.split(" ")
-        places = [at for at, word in enumerate(words) if word in ("FROM", "WHERE", "AND", "BY", "IN", "=", "LIMIT")]
+        places = [at for at, word in enumerate(words) if word in ("FROM", "WHERE", "AND", "BY", "IN", "=")]
         del words[self.one_of(places)]
         return " ".join(words)

@@ -7,6 +7,7 @@ import json
 import math
 import struct
 import uuid
+import zoneinfo
 from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ TEXTS = ["", "a", "A", "ab", "b", "a b", "it's", 'q"', "\\", "a\tb", "12", "null
 WIDE_TEXTS = ["é", "ß", "日本", "\uffee", "😀"]
 REALS = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1.5, 0.1, 1e-5, 1e7, 123456.75, 3e10, math.inf, -math.inf, math.nan]
 ADDRESSES = ["0.0.0.0", "10.0.0.1", "127.0.0.1", "255.255.255.255", "::1", "::", "2001:db8::ff00:42:8329", "fe80::1"]
+ZONES = {"UTC": "UTC", "PST": "America/Los_Angeles", "CET": "Europe/Paris", "Asia/Kolkata": "Asia/Kolkata"}
 DURATIONS = {
     "0s": (0, 0, 0),
     "1d": (0, 1, 0),
@@ -118,14 +120,21 @@ def inet(rng: Random) -> Value:
 
 def millis(rng: Random) -> int:
     around = rng.choice([0, 1_709_164_800_000, 1_709_164_800_000, 1_706_659_200_000, 4_102_444_800_000])
-    return around + rng.choice([0, 1, -1, 1000, 3_600_000, DAY_MILLIS, rng.randrange(-400, 400) * 21_600_500])
+    at = around + rng.choice([0, 1, -1, 1000, 3_600_000, DAY_MILLIS, rng.randrange(-400, 400) * 21_600_500])
+    # Before 1970, Cassandra takes any later time of day for the next date.
+    return at if at >= 0 else at - at % DAY_MILLIS
 
 
 def timestamp(rng: Random) -> Value:
     at = millis(rng)
     raw = at.to_bytes(8, signed=True)
     if rng.random() < 0.3:
-        return Value(str(at), str(at), raw, at)
+        # In JSON, Cassandra refuses a number of milliseconds that would fit an int.
+        return Value(str(at), str(at) if at >= 2**31 else f'"{at}"', raw, at)
+    if rng.random() < 0.1 and at % 1000 == 0 and at < 2**41:
+        name, place = rng.choice(list(ZONES.items()))
+        local = (EPOCH + datetime.timedelta(milliseconds=at)).astimezone(zoneinfo.ZoneInfo(place))
+        return quoted(f"{local:%Y-%m-%d %H:%M:%S} {name}", raw, at)
     zone = datetime.timezone(datetime.timedelta(minutes=rng.choice([0, 0, 60, -330])))
     local = (EPOCH + datetime.timedelta(milliseconds=at)).astimezone(zone)
     written = local.isoformat(

@@ -92,7 +92,9 @@ class Schema:
 
     def key_column(self, prefix: str, variety: int) -> Column:
         ty = random_type(self.rng, self.users, 2 if self.rng.random() < 0.15 else 0, orders=True)
-        return Column(self.name(prefix), ty, descending=prefix == "c" and self.rng.random() < 0.35, variety=variety)
+        # Cassandra fails within on `{}` for a descending map.
+        descending = prefix == "c" and ty.kind != "map" and self.rng.random() < 0.35
+        return Column(self.name(prefix), ty, descending=descending, variety=variety)
 
     def other_column(self, regime: Regime, may_be_static: bool) -> Column:
         rng = self.rng

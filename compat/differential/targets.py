@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from nodes import PATIENCE, Node, Nodes, wait_until
 
-from .client import ALL, ONE, QUORUM, Answer, Client
+from .client import ALL, ONE, QUORUM, Answer, Client, Exchange, abreast
 from .queries import WHOLE_PAGE
 from .script import Script, Statement, Step, Upkeep
 
@@ -35,35 +35,37 @@ class Cassandra:
         self.address, self.cache = address, cache
 
     def run(self, scripts: list[Script]) -> list[list[Answer]]:
-        return [self.recall(script) for script in scripts]
+        return abreast([self.recall(script) for script in scripts])
 
-    def recall(self, script: Script) -> list[Answer]:
+    def recall(self, script: Script) -> Exchange[list[Answer]]:
         if not self.cache:
-            return self.ask(script)
+            return (yield from self.ask(script))
         path = self.cache / f"{script.keyspace}-{hashlib.sha256(repr(script).encode()).hexdigest()[:16]}"
         if path.exists():
             answers: list[Answer] = pickle.loads(zlib.decompress(path.read_bytes()))
             return answers
-        answers = self.ask(script)
+        answers = yield from self.ask(script)
         self.cache.mkdir(parents=True, exist_ok=True)
         path.with_suffix(".new").write_bytes(zlib.compress(pickle.dumps(answers), 1))
         path.with_suffix(".new").rename(path)
         return answers
 
-    def ask(self, script: Script) -> list[Answer]:
-        with contextlib.closing(Client(self.address)) as client:
+    def ask(self, script: Script) -> Exchange[list[Answer]]:
+        answers = []
+        with Client(self.address) as client:
             create_keyspace(client, script, 1)
             client.must(f"USE {script.keyspace}")
-            whole = (step._replace(page_size=step.page_size and WHOLE_PAGE) for step in script.statements())
-            answers = [client.run(statement, ONE) for statement in whole]
+            for statement in script.statements():
+                whole = statement._replace(page_size=statement.page_size and WHOLE_PAGE)
+                answers.append((yield from client.run(whole, ONE)))
             client.must(f"DROP KEYSPACE {script.keyspace}")
-            return answers
+        return answers
 
 
-def call(node: Node, method: str, path: str) -> Any:
+def call(node: Node, method: str, path: str, **body: str) -> Any:
     with contextlib.closing(http.client.HTTPConnection(node.http, timeout=PATIENCE)) as connection:
         connection.request(
-            method, f"/v1/{path}", "{}" if method == "POST" else None, {"Content-Type": "application/json"}
+            method, f"/v1/{path}", json.dumps(body) if body else None, {"Content-Type": "application/json"}
         )
         response = connection.getresponse()
         if response.status != 200:
@@ -71,11 +73,11 @@ def call(node: Node, method: str, path: str) -> Any:
         return json.load(response)
 
 
-def spells(script: Script) -> Iterator[list[Step]]:
+def spells(script: Script) -> Iterator[Script]:
     steps: list[Step] = []
     for step in [*script.steps, Upkeep.CHANGEOVER]:
         if step is Upkeep.CHANGEOVER:
-            yield steps
+            yield Script(script.keyspace, steps)
             steps = []
         else:
             steps.append(step)
@@ -91,33 +93,32 @@ class Gyre:
         self.tables_probed = self.tables_diverged = 0
 
     def run(self, scripts: list[Script]) -> list[list[Answer]]:
-        with self.connect(self.nodes[0]) as client:
+        with Client(self.nodes[0].cql) as client:
             for script in scripts:
                 create_keyspace(client, script, len(self.nodes))
         answers: list[list[Answer]] = [[] for _ in scripts]
         for turn, spell in enumerate(zip(*map(spells, scripts), strict=True)):
             if len(self.nodes) > 1 and turn > 0:
                 self.change_over([None, *self.nodes][turn % 4], scripts)
-            up = [node for node in self.nodes if node is not self.down]
-            for number, (script, steps) in enumerate(zip(scripts, spell)):
-                answers[number] += self.play(script.keyspace, steps, up, up[(number + turn) % len(up)])
+            plays = [self.play(part, turn + number) for number, part in enumerate(spell)]
+            for so_far, more in zip(answers, abreast(plays)):
+                so_far += more
         self.change_over(None, scripts)
-        with self.connect(self.nodes[0]) as client:
+        with Client(self.nodes[0].cql) as client:
             for script in scripts:
                 client.must(f"DROP KEYSPACE {script.keyspace}")
         return answers
 
-    def connect(self, node: Node) -> contextlib.closing[Client]:
-        return contextlib.closing(Client(node.cql))
-
-    def play(self, keyspace: str, steps: list[Step], up: list[Node], coordinator: Node) -> Iterator[Answer]:
-        with self.connect(coordinator) as client:
-            client.must(f"USE {keyspace}")
-            for number, step in enumerate(steps):
+    def play(self, spell: Script, turn: int) -> Exchange[list[Answer]]:
+        up, answers = [node for node in self.nodes if node is not self.down], []
+        with Client(up[turn % len(up)].cql) as client:
+            client.must(f"USE {spell.keyspace}")
+            for number, step in enumerate(spell.steps):
                 if isinstance(step, Statement):
-                    yield client.run(step, QUORUM if self.down else ALL)
+                    answers.append((yield from client.run(step, QUORUM if self.down else ALL)))
                 else:
-                    call(up[number % len(up)], "POST", step.value)
+                    call(up[number % len(up)], "POST", step.value, keyspace=spell.keyspace)
+        return answers
 
     def change_over(self, next_down: Node | None, scripts: list[Script]) -> None:
         if back := self.down:
@@ -136,12 +137,12 @@ class Gyre:
 
     def probe(self, first: Node, second: Node, scripts: list[Script]) -> None:
         """A read at ONE is answered by the coordinator's own replica, and mends nothing."""
-        with self.connect(first) as one, self.connect(second) as other:
+        with Client(first.cql) as one, Client(second.cql) as other:
             for script in scripts:
                 for step in script.steps[:16]:
                     if isinstance(step, Statement) and step.cql.startswith("CREATE TABLE"):
                         scan = Statement(f"SELECT * FROM {script.keyspace}.{step.tables[0]}")
-                        mine, theirs = one.run(scan, ONE), other.run(scan, ONE)
+                        mine, theirs = abreast([one.run(scan, ONE), other.run(scan, ONE)])
                         self.tables_probed += 1
                         self.tables_diverged += mine.error is theirs.error is None and mine.cells != theirs.cells
 

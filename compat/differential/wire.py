@@ -7,7 +7,7 @@ from typing import NamedTuple
 INT = struct.Struct(">i")
 SHORT = struct.Struct(">H")
 CUSTOM, LIST, MAP, SET, USER, TUPLE = 0x00, 0x20, 0x21, 0x22, 0x30, 0x31
-DECIMAL, DOUBLE, FLOAT, TEXT = 0x06, 0x07, 0x08, 0x0D
+ASCII, BIGINT, DECIMAL, DOUBLE, FLOAT, TEXT, VARINT, TIMEUUID = 0x01, 0x02, 0x06, 0x07, 0x08, 0x0D, 0x0E, 0x0F
 
 
 class WireType(NamedTuple):

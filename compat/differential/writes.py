@@ -5,6 +5,7 @@ from random import Random
 
 from .datatypes import COLLECTIONS, Type
 from .draft import BOUNDS, Draft
+from .scalars import NUMBERS
 from .schema import Column, Regime, Table, names
 from .script import TTL_STEP, Statement
 
@@ -17,6 +18,11 @@ class Write(Draft):
         self.stamped = table.regime is Regime.STAMPED
         self.conditional = table.regime is Regime.CONDITIONAL and self.chance(0.6)
         self.in_chance = 0.01 if self.conditional else 0.1
+        # With an empty IN, Cassandra checks no values, and fails within if it is to read a list.
+        self.least_choices = int(
+            self.careless or any(column.type.kind in ("list", "counter") for column in table.others)
+        )
+        self.may_read = True
         # Set where a batch keeps to one partition.
         self.partition: list[str] | None = None
 
@@ -37,6 +43,8 @@ class Write(Draft):
             using, self.stamped = self.using(ttl=False), False
         for _ in range(self.rng.randint(1, 4)):
             self.conditional = conditional and self.chance(0.5)
+            # In a conditional batch, Cassandra reads only the rows that have conditions.
+            self.may_read = self.conditional or not conditional
             parts.append(self.single())
         return f"BEGIN {kind}BATCH{using} {'; '.join(parts)}; APPLY BATCH"
 
@@ -44,7 +52,7 @@ class Write(Draft):
         options = []
         if self.stamped:
             # Never null or unset, which would bring in the server's clock.
-            timestamp = self.position // 40 + self.one_of([0, 0, 0, 0, 1, -1, -2, -10])
+            timestamp = 100 + self.position // 40 + self.one_of([0, 0, 0, 0, 1, -1, -2, -10])
             bound = self.prepared and self.chance(0.5)
             options.append(f"TIMESTAMP {self.marker(timestamp.to_bytes(8, signed=True)) if bound else timestamp}")
         if ttl and self.chance(0.01 if self.table.regime is Regime.COUNTED else 0.2):
@@ -92,27 +100,35 @@ class Write(Draft):
     def update(self) -> str:
         columns, clustering = self.targets(3)
         changes = ", ".join(map(self.assignment, columns))
-        where = self.where(self.fix_partition() + self.fix(clustering, self.in_chance))
+        # Cassandra adds to a static list or counter once for each row that is named.
+        adds_up = any(column.static and column.type.kind in ("list", "counter") for column in columns)
+        where = self.where(self.fix_partition() + self.fix(clustering, 0 if adds_up else self.in_chance))
         return f"UPDATE {self.table.name}{self.using(ttl=True)} SET {changes}{where}{self.conditions(clustering)}"
 
     def assignment(self, column: Column) -> str:
         name, ty = column.name, column.type
         if ty.kind == "counter" or (not ty.parts and self.strays()):
             return f"{name} {self.one_of([f'= {name} +', f'= {name} -', '+=', '-='])} {self.term(column)}"
+        if self.conditional and ty.kind in (*NUMBERS, "text", "ascii") and self.chance(0.2):
+            return f"{name} = {name} + {column.pick(self.rng).cql}"
         if not ty.parts or (ty.frozen and not self.strays()) or self.chance(0.25):
             return f"{name} = {self.nullable(column) if self.chance(0.9) else self.computed(column)}"
-        if ty.kind != "set" and self.chance(1 if ty.name else 0.35):
+        may_edit = self.may_read or ty.kind != "list"
+        if may_edit and ty.kind != "set" and self.chance(1 if ty.name else 0.35):
             element, element_type = self.element(column)
             return f"{element} = {self.nullable(element_type)}"
-        if self.chance(0.3):
+        if may_edit and self.chance(0.3):
             return f"{name} = {name} - {self.term(Type('set', ty.parts[:1]) if ty.kind == 'map' else ty)}"
         if ty.kind == "list" and self.chance(0.4):
             return f"{name} = {self.term(ty)} + {name}"
-        return f"{name} {self.one_of([f'= {name} +', '+='])} {self.nullable(ty)}"
+        # Cassandra fails within on appending an unset list.
+        return (
+            f"{name} {self.one_of([f'= {name} +', '+='])} {self.term(ty) if ty.kind == 'list' else self.nullable(ty)}"
+        )
 
     def computed(self, column: Column) -> str:
         kind, value = column.type.kind, column.pick(self.rng)
-        if kind in ("int", "bigint", "varint", "double") and self.chance(0.5):
+        if kind in ("int", "bigint", "double") and self.chance(0.5):
             return f"{value.cql} {self.one_of('+-*')} {self.rng.randint(1, 3)}"
         if not column.type.parts and kind != "blob" and self.chance(0.5):
             return f"blob_as_{kind}(0x{value.raw.hex()})"
@@ -123,7 +139,11 @@ class Write(Draft):
         if ty.name:
             index = self.rng.randrange(len(ty.fields))
             return f"{name}.{ty.fields[index]}", ty.parts[index]
-        key = self.term(ty.parts[0]) if ty.kind in ("set", "map") else self.number(self.one_of([0, 0, 0, 1, 1, 2, -1]))
+        key = (
+            self.term(ty.parts[0])
+            if ty.kind in ("set", "map")
+            else self.number(self.one_of([0, 0, 0, 1, 1, 2, 2 if self.conditional else -1]))
+        )
         return f"{name}[{key}]", ty.parts[-1]
 
     def delete(self) -> str:
@@ -134,12 +154,15 @@ class Write(Draft):
         if scope < 0.7 or (self.conditional and not self.strays()):
             rows = self.fix(clustering, self.in_chance)
         else:
+            # Cassandra takes a null bound, and deletes rows by it. Gyre refuses it.
+            self.careless = False
             rows = self.slice(self.in_chance) if scope < 0.96 else []
         where = self.where(self.fix_partition() + rows)
         return f"DELETE {what}FROM {self.table.name}{self.using(ttl=False)}{where}{self.conditions(clustering)}"
 
     def deletion(self, column: Column) -> str:
         has_elements = column.type.parts and (not column.type.frozen or self.strays())
+        has_elements = has_elements and (self.may_read or column.type.kind != "list")
         return self.element(column)[0] if has_elements and self.chance(0.6) else column.name
 
     def conditions(self, clustering: list[Column]) -> str:
@@ -157,9 +180,14 @@ class Write(Draft):
             if ty.kind == "map" and self.chance(0.5):
                 return f"{subject} CONTAINS KEY {self.term(ty.parts[0])}"
             return f"{subject} CONTAINS {self.term(ty.parts[-1])}"
-        if (ty.kind in ("list", "map", "user") or (ty.parts and self.strays())) and self.chance(0.45):
-            subject, ty = self.element(column)
         operator = self.one_of(["=", "=", "!=", "!=", "!=", "IN", *BOUNDS])
+        has_elements = ty.kind in ("list", "user") or (ty.kind == "set" and self.strays())
+        if ty.kind == "map":
+            # Cassandra compares an entry's value as if it had the type of the key.
+            key, value = ty.parts
+            has_elements = str(key) == str(value) or (key.kind in ("text", "ascii", "blob") and operator not in BOUNDS)
+        if has_elements and self.chance(0.5):
+            subject, ty = self.element(column)
         if operator == "IN":
             return f"{subject} IN {self.choices(ty) if self.chance(0.7) else f'({self.term(ty)}, null)'}"
         return f"{subject} {operator} {self.term(ty) if operator in BOUNDS else self.nullable(ty)}"

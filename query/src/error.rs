@@ -1,5 +1,7 @@
 //! Why a statement was refused. Whatever the error, nothing was written.
 
+use crate::types::Type;
+
 /// A refusal, in one of the classes that drivers tell apart.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -14,6 +16,10 @@ pub enum Error {
     /// The statement is CQL, but uses the named feature, which Gyre lacks.
     #[error("Gyre does not support {0}")]
     Unsupported(String),
+
+    /// An operator or function cannot be worked out for these values. `arguments` are their types.
+    #[error("{message}")]
+    Function { name: &'static str, arguments: Box<[String]>, message: Box<str> },
 
     /// An option of a keyspace or table is wrong.
     #[error("{0}")]
@@ -39,6 +45,7 @@ impl Error {
     pub fn code(&self) -> i32 {
         match self {
             Self::Protocol(_) => 0x000A,
+            Self::Function { .. } => 0x1400,
             Self::Syntax { .. } => 0x2000,
             Self::Unauthorized(_) => 0x2100,
             Self::Invalid(_) | Self::Unsupported(_) => 0x2200,
@@ -53,6 +60,17 @@ impl Error {
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
         Self::Syntax { line: line as u32, column: column as u32, message: message.into() }
+    }
+
+    /// An error about a value, as the failure of the system's function that was given it.
+    #[cold]
+    pub(crate) fn of_function(self, name: &'static str, arguments: &[&Type]) -> Self {
+        let Self::Invalid(message) = self else { return self };
+        Self::Function {
+            name,
+            arguments: arguments.iter().map(ToString::to_string).collect(),
+            message: message.into(),
+        }
     }
 
     /// Says which column or marker an error about a value concerns.

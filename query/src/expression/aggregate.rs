@@ -32,9 +32,7 @@ impl Fold {
     pub fn result(self, ty: &Type, name: &str) -> Result<Type> {
         match self {
             Self::Count => return Ok(Type::Bigint),
-            Self::Min | Self::Max => {
-                require!(!ty.has_duration(), "durations have no order, which {name}() needs")
-            }
+            Self::Min | Self::Max => {}
             Self::Sum | Self::Average => require!(ty.is_number(), "{name}() takes numbers, not {ty}"),
         }
         Ok(ty.clone())

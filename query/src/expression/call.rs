@@ -2,8 +2,9 @@
 
 use super::aggregate::Fold;
 use super::function::{Math, Similarity};
+use super::real::Real;
 use super::resolve::{Typed, has_type};
-use super::{Aggregate, Expr, Function, Input, Resolver, Stamp, clock, label};
+use super::{Aggregate, Expr, Function, Input, Resolver, SELECTION, Stamp, clock, label};
 use crate::error::{Error, Result, did_you_mean, excerpt, invalid, require, unsupported};
 use crate::limits;
 use crate::syntax::ast::{LiteralKind, QualifiedName, Term};
@@ -41,7 +42,9 @@ impl Resolver<'_> {
             return self.aggregate(name, fold, arguments);
         }
 
-        let receiver = |index| format!("arg{index}(system.{name})");
+        let selecting = self.selecting;
+        let receiver =
+            |index| if selecting { SELECTION.into() } else { format!("arg{index}(system.{name})") };
         let mut known = Vec::new();
         for (index, term) in arguments.iter().enumerate() {
             let is_literal = matches!(term, Term::List(_) | Term::Set(_) | Term::Map(_) | Term::Tuple(_));
@@ -78,8 +81,10 @@ impl Resolver<'_> {
         let scalar = |name: Option<&str>| name.and_then(Type::scalar).filter(|ty| *ty != Type::Blob);
         let instant =
             first.clone().filter(|ty| matches!(ty, Type::Timeuuid | Type::Date)).unwrap_or(Type::Timestamp);
-        let convert =
-            |to: Type| (Function::Cast { from: instant.clone(), to: to.clone() }, vec![instant.clone()], to);
+        let convert = |to: Type| {
+            require!(to == Type::Bigint || first.as_ref() != Some(&to), "{name}() is given a {to} already");
+            Ok((Function::Cast { from: instant.clone(), to: to.clone() }, vec![instant.clone()], to))
+        };
         let current = |ty: Type| (Function::Current(ty.clone()), Vec::new(), ty);
         let bound = |greatest| (Function::TimeuuidBound { greatest }, vec![Type::Timestamp], Type::Timeuuid);
         let argument = |what: &str, fits: fn(&Type) -> bool| match &first {
@@ -92,9 +97,6 @@ impl Resolver<'_> {
                 Some(ty) => ty.clone(),
                 None => argument("a number", Type::is_number)?,
             };
-            if matches!((math, &ty), (Math::Real(_), Type::Varint | Type::Decimal)) {
-                return Err(unsupported!("{name}() of a {ty}; cast it to double"));
-            }
             Ok((Function::Math(math, ty.clone()), vec![ty.clone()], ty))
         };
         let similarity = |similarity| {
@@ -114,9 +116,9 @@ impl Resolver<'_> {
             "currenttime" => current(Type::Time),
             "mintimeuuid" => bound(false),
             "maxtimeuuid" => bound(true),
-            "todate" => convert(Type::Date),
-            "totimestamp" => convert(Type::Timestamp),
-            "tounixtimestamp" => convert(Type::Bigint),
+            "todate" => convert(Type::Date)?,
+            "totimestamp" => convert(Type::Timestamp)?,
+            "tounixtimestamp" => convert(Type::Bigint)?,
             "floor" => {
                 let ty = first.filter(|ty| *ty == Type::Time).unwrap_or(instant);
                 let result = clock::floor_type(&ty);
@@ -134,16 +136,16 @@ impl Resolver<'_> {
             }
             "abs" => math(Math::Abs)?,
             "round" => math(Math::Round)?,
-            "exp" => math(Math::Real(f64::exp))?,
-            "log" => math(Math::Real(f64::ln))?,
-            "log10" => math(Math::Real(f64::log10))?,
+            "exp" => math(Math::Real(Real::Exp))?,
+            "log" => math(Math::Real(Real::Log))?,
+            "log10" => math(Math::Real(Real::Log10))?,
             "similaritycosine" => similarity(Similarity::Cosine)?,
             "similarityeuclidean" => similarity(Similarity::Euclidean)?,
             "similaritydotproduct" => similarity(Similarity::DotProduct)?,
             "mapkeys" | "mapvalues" => {
                 let (ty, keys) = (argument("a map", |ty| matches!(ty, Type::Map(..)))?, plain == "mapkeys");
                 let element = Box::new(ty.parts()[usize::from(!keys)].clone());
-                let result = if keys { Type::Set(element) } else { Type::List(element) };
+                let result = Type::Frozen(if keys { Type::Set(element) } else { Type::List(element) }.into());
                 (Function::Items { ty: ty.clone(), keys }, vec![ty], result)
             }
             "collectioncount" => {
@@ -172,7 +174,7 @@ impl Resolver<'_> {
             [Term::Star | Term::Literal(LiteralKind::Integer, _)] if fold == Fold::Count => {
                 (Expr::Constant(Vec::new()), Type::Blob)
             }
-            [term] => self.inferred(term, &format!("arg0(system.{name})"))?,
+            [term] => self.inferred(term, SELECTION)?,
             _ => return Err(invalid!("{name}() takes 1 argument, not {}", arguments.len())),
         };
         require!(self.aggregates.len() == before, "{name}() cannot have another aggregate inside it");
@@ -220,7 +222,12 @@ impl Resolver<'_> {
         let (whole, ty) = self.stamps(&arguments[0], stamp)?;
         let (function, result) = match *function {
             _ if !ty.is_composite() => {
-                return Some((Expr::Call(Function::Second, vec![part.clone(), whole]), ty));
+                let mut part = part.clone();
+                // That makes an empty slice null.
+                if let Expr::Call(Function::Slice { ty, .. }, _) = &mut part {
+                    *ty = ty.thawed().clone();
+                }
+                return Some((Expr::Call(Function::Second, vec![part, whole]), ty));
             }
             Function::Slice { from, to, .. } => (Function::Slice { ty: ty.clone(), from, to }, ty),
             Function::Field(_, index) => (Function::Field(ty, index), stamp.ty()),

@@ -4,6 +4,7 @@ use gyre_ring::Token;
 use uuid::Builder;
 
 use super::aggregate::{Accumulator, Fold};
+use super::real::Real;
 use super::{Datum, Moment, clock};
 use crate::convert::{cast_to_text, from_json, parse_json, put_json};
 use crate::error::{Result, invalid, require};
@@ -67,8 +68,7 @@ pub enum Math {
     Negate,
     Abs,
     Round,
-    /// Worked out as a double.
-    Real(fn(f64) -> f64),
+    Real(Real),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +134,10 @@ impl Function {
                 let mut json = String::new();
                 put_json(ty, Some(first), &mut json).map(|()| json.into())?
             }
-            Self::FromJson(ty) => return from_json(ty, &parse_json(&String::from_utf8_lossy(first))?),
+            Self::FromJson(ty) => {
+                let value = parse_json(&String::from_utf8_lossy(first)).and_then(|json| from_json(ty, &json));
+                return value.map_err(|error| error.of_function("from_json", &[&Type::Text]));
+            }
             // For all that follows, the empty value counts as null.
             _ if arguments.iter().any(|argument| argument.is_empty()) => return Ok(None),
             Self::TimeuuidBound { greatest } => {
@@ -143,13 +146,10 @@ impl Function {
             Self::Cast { from, to: Type::Text | Type::Ascii } => cast_to_text(from, first)?.into(),
             Self::Cast { from, to } if from.is_number() => Number::decode(from, first)?.encode(to)?,
             Self::Cast { from, to } => clock::from_millis(to, clock::to_millis(from, first)?)?,
-            Self::Math(math, ty) => math.apply(Number::decode(ty, first)?).encode(ty)?,
-            Self::Arithmetic { operator, left, right: Type::Duration, .. } => {
-                clock::shift(left, first, arguments[1], if *operator == '+' { 1 } else { -1 })?
-            }
+            Self::Math(math, ty) => math.apply(Number::decode(ty, first)?)?.encode(ty)?,
             Self::Arithmetic { operator, left, right, result } => {
-                let (left, right) = (Number::decode(left, first)?, Number::decode(right, arguments[1])?);
-                left.apply(*operator, &right, result)?.encode(result)?
+                operate((left, first), *operator, (right, arguments[1]), result)
+                    .map_err(|error| error.of_function(operator_name(*operator), &[left, right]))?
             }
             Self::Floor(ty) => clock::floor(ty, first, arguments[1], arguments.get(2).copied())?,
             Self::Similarity(similarity) => similarity.between(first, arguments[1])?.to_be_bytes().into(),
@@ -166,6 +166,25 @@ impl Function {
                 return accumulator.finish();
             }
         }))
+    }
+}
+
+fn operate(left: (&Type, &[u8]), operator: char, right: (&Type, &[u8]), result: &Type) -> Result<Vec<u8>> {
+    if *right.0 == Type::Duration {
+        return clock::shift(left.0, left.1, right.1, if operator == '+' { 1 } else { -1 });
+    }
+    let operand = |(ty, bytes)| Number::decode(ty, bytes)?.operand_of(result);
+    operand(left)?.apply(operator, &operand(right)?, result)?.encode(result)
+}
+
+/// As Cassandra calls it in errors.
+fn operator_name(operator: char) -> &'static str {
+    match operator {
+        '+' => "_add",
+        '-' => "_substract",
+        '*' => "_multiply",
+        '/' => "_divide",
+        _ => "_modulo",
     }
 }
 
@@ -191,13 +210,13 @@ fn entries<'a>(
 }
 
 impl Math {
-    fn apply(self, number: Number) -> Number {
-        match self {
+    fn apply(self, number: Number) -> Result<Number> {
+        Ok(match self {
             Self::Negate => number.negated(),
             Self::Abs => number.abs(),
             Self::Round => number.rounded(),
-            Self::Real(function) => Number::Double(function(number.double())),
-        }
+            Self::Real(function) => function.apply(&number)?,
+        })
     }
 }
 

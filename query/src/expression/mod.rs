@@ -10,6 +10,7 @@ mod function;
 mod input;
 mod label;
 mod operator;
+mod real;
 mod resolve;
 
 use std::borrow::Cow;
@@ -23,11 +24,14 @@ pub(crate) use self::call::counts_rows;
 pub(crate) use self::clock::timeuuid;
 pub(crate) use self::function::Function;
 pub(crate) use self::input::{Input, RowInputs, Stamp};
-pub(crate) use self::label::label;
+pub(crate) use self::label::{label, label_without};
 pub(crate) use self::resolve::{Resolver, constant};
 use crate::error::{Result, invalid, require};
 use crate::limits;
 use crate::types::{Type, wire};
+
+/// What drivers are told that a marker in a selector is called.
+pub(crate) const SELECTION: &str = "[selection]";
 
 /// A value bound to a marker, in the native protocol's encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -191,6 +195,16 @@ impl Expr {
         };
         match self {
             Self::Composite(ty, items) => wire::pack_checked(ty, &all(items)?).map(Some),
+            // An unset end leaves a slice open.
+            Self::Call(Function::Slice { ty, from, to }, arguments)
+                if arguments.iter().any(|it| it.is_unset(bindings)) =>
+            {
+                let from = *from && !arguments[1].is_unset(bindings);
+                let to = *to && !arguments[arguments.len() - 1].is_unset(bindings);
+                let given =
+                    arguments.iter().filter(|argument| !argument.is_unset(bindings)).cloned().collect();
+                Self::Call(Function::Slice { ty: ty.clone(), from, to }, given).compute(bindings)
+            }
             Self::Call(function, arguments) => function.call(&all(arguments)?, bindings.moment),
             Self::Input(input) => bindings.row.map_or(Ok(None), |row| row.get(*input)),
             Self::Null | Self::Constant(_) | Self::Marker { .. } => Ok(None),

@@ -4,13 +4,17 @@ use super::function::Math;
 use super::resolve::{Typed, has_type};
 use super::{Expr, Function, Resolver, label};
 use crate::error::{Result, excerpt, invalid, require};
-use crate::syntax::ast::Term;
+use crate::syntax::ast::{LiteralKind, Term};
 use crate::types::Type::{self, *};
 
 impl Resolver<'_> {
     /// An operand without a type of its own takes `wanted` if it can, and else the type that it looks like.
     fn operand(&mut self, term: &Term, receiver: &str, wanted: Option<&Type>) -> Result<Typed> {
-        let likely = if has_type(term) { None } else { self.likely_type(term) };
+        let likely = match term {
+            Term::Literal(LiteralKind::String, text) if text.is_ascii() => Some(Ascii),
+            _ if has_type(term) => None,
+            _ => self.likely_type(term),
+        };
         let fits = |wanted: &&Type| match &likely {
             Some(Double | Decimal) => matches!(wanted, Float | Double | Decimal),
             Some(Duration) => false,
@@ -29,8 +33,8 @@ impl Resolver<'_> {
 
     pub(super) fn negation(&mut self, term: &Term, receiver: &str, wanted: Option<&Type>) -> Result<Typed> {
         let (operand, ty) = self.operand(term, receiver, wanted)?;
-        let result = ty.widest(&ty).ok_or_else(|| invalid!("only a number can be negated, not {ty}"))?;
-        Ok((Expr::Call(Function::Math(Math::Negate, ty), vec![operand]).folded()?, result))
+        require!(ty.is_number(), "only a number can be negated, not {ty}");
+        Ok((Expr::Call(Function::Math(Math::Negate, ty.clone()), vec![operand]).folded()?, ty))
     }
 
     pub(super) fn arithmetic(

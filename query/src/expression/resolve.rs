@@ -90,7 +90,7 @@ impl<'t> Resolver<'t> {
         self.size += 2 * size_of::<Expr>();
         let items: Vec<&Term> = match (term, ty.thawed()) {
             (Term::Null, _) => return Ok(Expr::Null),
-            (Term::Literal(LiteralKind::String, text), ty) if let Some(fields) = ty.fields() => {
+            (Term::Literal(LiteralKind::String, text), ty @ Type::Tuple(fields)) => {
                 return joined_fields(text, ty, fields).map(Expr::Constant);
             }
             (Term::Literal(kind, text), ty) => return literal(*kind, text, ty).map(Expr::Constant),

@@ -58,7 +58,8 @@ impl Filter {
         let columns = &table.columns[span.columns.clone()];
         let (name, ty) = (span.name(columns), span.ty(columns));
         require!(
-            columns.len() == 1 || (comparison == Comparison::Equal && matches!(operands, Choice::One(_))),
+            (columns.len() == 1 && !(span.tuple && comparison.needs_order()))
+                || (comparison == Comparison::Equal && matches!(operands, Choice::One(_))),
             "{name} can be filtered only by =; fix the clustering columns before it with = or IN"
         );
         let mut inputs: Vec<_> = span.columns.clone().map(|at| Expr::Input(Input::of(table, at))).collect();

@@ -230,7 +230,16 @@ impl Bound {
     /// `(a, b) > (1, 2)` means `a > 1`, or `a = 1 AND b > 2`. Each case is one range of bytes.
     /// They join into one if the columns are all ascending or all descending.
     fn ranges(&self, table: &Table, bindings: &Bindings) -> Result<Few<Slice>> {
-        let value = self.value.required(bindings, &table.columns[self.span.columns.start].name)?;
+        let column = &table.columns[self.span.columns.start];
+        let value = match self.value.evaluate(bindings)? {
+            Some(value) => value,
+            // As in Cassandra, null comes before a partition's first row, whichever way its rows are sorted.
+            None if self.takes_null => {
+                let is_start = self.comparison.is_lower_bound() != column.is_descending();
+                return Ok(is_start.then(Slice::all).into_iter().collect());
+            }
+            None => return Err(invalid!("{} cannot be null", column.name)),
+        };
         let mut cases: SmallVec<[Slice; 4]> = smallvec![];
         let mut key = Buffer::new();
         self.span.each(&value, table, |column, value| {

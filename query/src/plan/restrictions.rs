@@ -46,6 +46,7 @@ pub(super) struct Bound {
     pub span: Span,
     pub value: Expr,
     pub comparison: Comparison,
+    pub takes_null: bool,
 }
 
 #[derive(Debug, Default)]
@@ -69,14 +70,25 @@ struct Uses {
     lower: bool,
     upper: bool,
     part: bool,
+    /// It follows the first column of a tuple that is bounded, as `b` does in `(a, b) > (1, 2)`.
+    trails: bool,
 }
 
 impl Uses {
+    fn trail(&mut self, name: &str) -> Result<()> {
+        self.trails = true;
+        require!(
+            *self == Self { trails: true, ..Self::default() },
+            "{name} is restricted both in a tuple and apart from it"
+        );
+        Ok(())
+    }
+
     fn add(&mut self, name: &str, comparison: Comparison, whole: bool) -> Result<()> {
         let exact = whole && comparison == Comparison::Equal;
         let clashes = if whole { self.part } else { self.lower || self.upper };
         require!(
-            !(self.exact || clashes || (exact && *self != Self::default())),
+            !(self.exact || self.trails || clashes || (exact && *self != Self::default())),
             "{name} is restricted twice; only two bounds go together, or tests of its elements"
         );
         let (used, side) = match comparison.is_lower_bound() {
@@ -154,8 +166,11 @@ impl Restrictions {
         let column @ Column { name, .. } = &columns[0];
         let whole = matches!(left, Term::Column(_) | Term::Tuple(_))
             && !matches!(operator, Operator::Contains | Operator::ContainsKey);
-        for at in span.columns.clone().take(if comparison.needs_order() { 1 } else { usize::MAX }) {
-            uses[at].add(&table.columns[at].name, comparison, whole)?;
+        for at in span.columns.clone() {
+            match at > start && comparison.needs_order() {
+                true => uses[at].trail(&table.columns[at].name)?,
+                false => uses[at].add(&table.columns[at].name, comparison, whole)?,
+            }
         }
         if !whole || !column.is_key() {
             require!(!span.tuple, "CONTAINS takes one column, not a tuple of them");
@@ -173,7 +188,7 @@ impl Restrictions {
                 });
             }
             Choice::One(value) if comparison.needs_order() => {
-                self.bounds.push(Bound { span, value, comparison })
+                self.bounds.push(Bound { takes_null: !span.tuple, span, value, comparison })
             }
             choice if column.kind == ColumnKind::Partition => self.partition.push(Step { span, choice }),
             choice => self.prefix.push(Step { span, choice }),

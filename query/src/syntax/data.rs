@@ -1,6 +1,6 @@
 //! The grammar of SELECT, INSERT, UPDATE, DELETE and BATCH.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ast::{Batch, BatchKind, Change, Condition, Ordering, Select, Selector, Term, Using, Write};
 use super::parser::Parser;
@@ -93,9 +93,9 @@ impl<'a> Parser<'a> {
         Ok(Write { table, change, using, relations: self.relations()?, condition: self.condition()? })
     }
 
-    /// A column may be changed several times, but not if one of them replaces its value.
+    /// A column may be changed several times, but not if one of them replaces its value, or two set one field.
     fn assignments(&mut self) -> Result<Vec<(Term<'a>, Term<'a>)>> {
-        let mut replaced = BTreeMap::new();
+        let (mut replaced, mut fields) = (BTreeMap::new(), BTreeSet::new());
         self.separated(",", |parser| {
             let at = parser.at;
             let name = parser.column()?;
@@ -105,7 +105,9 @@ impl<'a> Parser<'a> {
             let builds_on =
                 matches!(&value, Term::Arithmetic(left, _, right) if is_column(left) || is_column(right));
             let replaces = is_column(&target) && !builds_on;
-            if replaced.insert(name.clone(), replaces).is_some_and(|earlier| earlier || replaces) {
+            let repeats =
+                matches!(&target, Term::Field(_, field) if !fields.insert((name.clone(), field.clone())));
+            if repeats || replaced.insert(name.clone(), replaces).is_some_and(|earlier| earlier || replaces) {
                 parser.at = at;
                 return Err(parser.error(format!("{name} is given two values")));
             }

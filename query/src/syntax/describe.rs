@@ -39,9 +39,8 @@ impl<'a> Parser<'a> {
         } else {
             Description::Named(self.qualified_name("what to describe")?)
         };
-        if self.eat_phrase(&["WITH", "INTERNALS"])? {
-            return Err(unsupported!("DESCRIBE WITH INTERNALS"));
-        }
+        // It adds nothing: a table that is created anew needs neither its old id nor its dropped columns.
+        self.eat_phrase(&["WITH", "INTERNALS"])?;
         Ok(description)
     }
 }

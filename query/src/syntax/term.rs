@@ -1,6 +1,8 @@
 //! The grammar of terms, selectors and relations. All three share one expression
 //! grammar; the planner decides where a column or a call may stand.
 
+use std::mem::discriminant;
+
 use std::borrow::Cow;
 
 use super::ast::{LiteralKind, Operator, QualifiedName, Relation, Term};
@@ -298,6 +300,11 @@ impl<'a> Parser<'a> {
             }
             _ => self.value()?,
         };
+        if let (Term::Tuple(_), Operator::In, Term::Tuple(rows)) = (&left, operator, &right)
+            && rows.windows(2).any(|pair| discriminant(&pair[0]) != discriminant(&pair[1]))
+        {
+            return Err(self.error("the rows after IN must be all tuples or all markers"));
+        }
         Ok(Relation { left, operator, right })
     }
 

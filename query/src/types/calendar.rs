@@ -2,10 +2,15 @@
 //!
 //! Outside the years 0 to 9999 a value is written as its number, which reads back the same.
 
+use std::sync::LazyLock;
+
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::{AmbiguousOffset, TimeZoneDatabase};
 
 const EPOCH: DateTime = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+
+static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
 
 /// A `date` counts days, with this number for 1970-01-01.
 pub const EPOCH_DAY: i64 = 1 << 31;
@@ -51,6 +56,29 @@ fn zone_minutes(zone: &str) -> Option<i64> {
     (hours <= 18 && minutes < 60).then_some(sign * (i64::from(hours) * 60 + i64::from(minutes)))
 }
 
+/// What Cassandra takes these abbreviations for. In both of a pair, the date tells whether it is summer.
+const ABBREVIATIONS: [([&str; 2], &str); 5] = [
+    (["EST", "EDT"], "America/New_York"),
+    (["CST", "CDT"], "America/Chicago"),
+    (["MST", "MDT"], "America/Denver"),
+    (["PST", "PDT"], "America/Los_Angeles"),
+    (["CET", "CEST"], "Europe/Paris"),
+];
+
+/// How far east of UTC a zone is, which may also be named, as in `Europe/Paris`. A time that the clocks skip or
+/// repeat has the offset from before the change.
+fn zone_millis(zone: &str, at: DateTime) -> Option<i64> {
+    if let Some(minutes) = zone_minutes(zone) {
+        return Some(minutes * 60_000);
+    }
+    let name = ABBREVIATIONS.iter().find(|(short, _)| short.contains(&zone)).map_or(zone, |(_, name)| name);
+    let (AmbiguousOffset::Unambiguous { offset }
+    | AmbiguousOffset::Gap { before: offset, .. }
+    | AmbiguousOffset::Fold { before: offset, .. }) =
+        ZONES.get(name).ok()?.to_ambiguous_timestamp(at).offset();
+    Some(i64::from(offset.seconds()) * 1000)
+}
+
 pub fn parse_timestamp(text: &str) -> Option<i64> {
     if let Ok(millis) = text.parse() {
         return Some(millis);
@@ -59,8 +87,12 @@ pub fn parse_timestamp(text: &str) -> Option<i64> {
     let rest = rest.strip_prefix([' ', 'T']).unwrap_or(rest);
     let (time, zone) =
         rest.split_at(rest.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(rest.len()));
-    let time = if time.is_empty() { Time::midnight() } else { clock(time)? };
-    Some(to_millis(date.to_datetime(time)) - zone_minutes(zone.trim_start())? * 60_000)
+    let local = match time {
+        "" => date.into(),
+        "24:00" | "24:00:00" | "24:00:00.000" => date.tomorrow().ok()?.into(),
+        _ => date.to_datetime(clock(time)?),
+    };
+    Some(to_millis(local) - zone_millis(zone.trim_start(), local)?)
 }
 
 pub fn parse_date(text: &str) -> Option<u32> {

@@ -1,7 +1,7 @@
 //! Numbers of any type, for arithmetic, casts and sums. They round and overflow as Java's do.
 
 use bigdecimal::num_bigint::BigInt;
-use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
+use bigdecimal::{BigDecimal, FromPrimitive, RoundingMode, Signed, ToPrimitive, Zero};
 
 use super::wire::fixed;
 use super::{Type, scalar};
@@ -108,18 +108,32 @@ impl Number {
     }
 
     fn varint(&self) -> Result<BigInt> {
-        Ok(self.decimal()?.with_scale(0).into_bigint_and_exponent().0)
+        Ok(match self {
+            Self::Float(_) | Self::Double(_) => {
+                BigInt::from_f64(self.double()).unwrap_or_else(|| (self.double() as i64).into())
+            }
+            _ => self.decimal()?.with_scale(0).into_bigint_and_exponent().0,
+        })
     }
 
     pub fn decimal(&self) -> Result<BigDecimal> {
-        let shortest = |text: String| text.parse().map_err(|_| invalid!("{text} is not a finite number"));
         match self {
             Self::Integer(integer) => Ok((*integer).into()),
-            Self::Float(float) => shortest(format!("{float:?}")),
-            Self::Double(double) => shortest(format!("{double:?}")),
+            Self::Float(float) => as_printed(&format!("{float:e}")),
+            Self::Double(double) => as_printed(&format!("{double:e}")),
             Self::Varint(varint) => Ok(varint.clone().into()),
             Self::Decimal(decimal) => Ok(decimal.clone()),
         }
+    }
+
+    /// What it counts as in arithmetic of type `ty`. Cassandra takes the small types to a decimal by way of a
+    /// double, which sets the scale of the result. Here no digit is lost on that way.
+    pub fn operand_of(self, ty: &Type) -> Result<Self> {
+        Ok(match (&self, ty) {
+            (Self::Integer(integer), Type::Decimal) => Self::Decimal(as_printed(&format!("{integer:e}"))?),
+            (Self::Float(_), Type::Decimal) => Self::Double(self.double()),
+            _ => self,
+        })
     }
 
     /// `self operator other`, worked out in type `ty`.
@@ -173,6 +187,15 @@ impl Number {
     }
 }
 
+/// A float with the decimal places that Java prints: one at least, in scientific notation if it is large or small.
+fn as_printed(scientific: &str) -> Result<BigDecimal> {
+    let decimal: BigDecimal =
+        scientific.parse().map_err(|_| invalid!("{scientific} is not a finite number"))?;
+    let scale = decimal.fractional_digit_count();
+    let exponent = decimal.digits() as i64 - 1 - scale;
+    Ok(decimal.with_scale(scale.max(if (-3..7).contains(&exponent) { 1 } else { 1 - exponent })))
+}
+
 fn decimal_arithmetic(left: BigDecimal, operator: char, right: BigDecimal) -> BigDecimal {
     let (left_scale, right_scale) = (left.fractional_digit_count(), right.fractional_digit_count());
     // The library's operators choose their own scale when an operand is 0 or 1.
@@ -180,7 +203,12 @@ fn decimal_arithmetic(left: BigDecimal, operator: char, right: BigDecimal) -> Bi
         '+' => (left + right, left_scale.max(right_scale)),
         '-' => (left - right, left_scale.max(right_scale)),
         '*' => (left * right, left_scale + right_scale),
-        '%' => (left % right, left_scale.max(right_scale)),
+        '%' => {
+            let times = divide(&left, &right, 0, RoundingMode::Down).normalized();
+            let scale =
+                if times.is_zero() { left_scale } else { times.fractional_digit_count() + right_scale };
+            (left % right, scale.max(left_scale))
+        }
         _ => {
             let (least, most) = QUOTIENT_SCALE;
             let magnitude = (left.digits() as i64 - left_scale) - (right.digits() as i64 - right_scale);

@@ -120,7 +120,9 @@ impl Database {
             }
             Effect::Conditional(table, conditional) => {
                 let conditional = forwarded(&conditional);
-                let current = self.current(table, conditional.key(), conditional.slices());
+                let all = [Slice::all()];
+                let slices = if conditional.shows_first_row() { &all } else { conditional.slices() };
+                let current = self.current(table, conditional.key(), slices);
                 let (mutation, verdict) = conditional.decide(partition(&current), timestamp, now);
                 mutation.inspect(|mutation| self.write(table, mutation));
                 return Ok(Outcome::Verdict(conditional.columns(&verdict), forwarded(&verdict).into_rows()?));
@@ -145,8 +147,14 @@ impl Database {
         assert!(slices.is_sorted_by(|a, b| a.end <= b.start));
         let parts = slices.iter().flat_map(|slice| {
             let (scope, now) = (Scope::Partition(key.clone()), self.clock.seconds());
-            let read =
-                Read { table: table.storage, scope, slice: slice.clone(), reversed: false, rows: 2, now };
+            let read = Read {
+                table: table.storage,
+                scope,
+                slice: slice.clone(),
+                reversed: false,
+                rows: u32::MAX,
+                now,
+            };
             Page::default().lacks(&read, &self.read(table, &read))
         });
         Mutation::merge(parts.collect())

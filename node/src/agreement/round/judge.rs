@@ -60,7 +60,11 @@ impl Reads {
                 Operation::Conditional(conditional) => conditional.slices(),
                 Operation::Increment(increment) => increment.slices(),
             };
-            slices.iter().map(|slice| place(read_of(table, key, slice.clone(), now))).collect()
+            let first_row = matches!(&waiting.operation, Operation::Conditional(it) if it.shows_first_row())
+                .then(|| Read { rows: 1, ..read_of(table, key, Slice::all(), now) });
+            // It may end early, so it must not be the last, whose page tells where the whole ends.
+            let reads = slices.iter().map(|slice| read_of(table, key, slice.clone(), now));
+            first_row.into_iter().chain(reads).map(&mut place).collect()
         };
         Self { wanted: round.iter().map(&mut wants).collect(), distinct, now }
     }
@@ -89,8 +93,9 @@ impl Reads {
             return page;
         };
         let (first, last) = (&self.distinct[first], &self.distinct[last]);
-        let slice = Slice { start: first.slice.start.clone(), end: last.slice.end.clone() };
-        Cow::Owned(page.with(&Read { slice, ..first.clone() }, written.as_ref()))
+        let slice =
+            Slice { start: first.slice.start.clone(), end: (&first.slice.end).max(&last.slice.end).clone() };
+        Cow::Owned(page.with(&Read { slice, ..last.clone() }, written.as_ref()))
     }
 }
 

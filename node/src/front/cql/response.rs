@@ -210,6 +210,12 @@ fn write_error(out: &mut Vec<u8>, version: u8, error: &RequestError) {
             out.put_string("SIMPLE");
         }
         RequestError::Unprepared(id) => out.put_short_bytes(&id.to_be_bytes()),
+        RequestError::Query(Error::Function { name, arguments, .. }) => {
+            out.put_string("system");
+            out.put_string(name);
+            out.put_u16(arguments.len() as u16);
+            arguments.iter().for_each(|ty| out.put_string(ty));
+        }
         RequestError::Query(Error::AlreadyExists { keyspace, table }) => {
             out.put_string(keyspace);
             out.put_string(table);

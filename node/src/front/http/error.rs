@@ -74,9 +74,9 @@ impl From<RequestError> for ApiError {
         use RequestError::*;
         let (status, code) = match &error {
             Query(Error::Syntax { .. }) => (StatusCode::BAD_REQUEST, "syntax"),
-            Query(Error::Invalid(_) | Error::Config(_) | Error::Protocol(_)) | Unprepared(_) | Truncated => {
-                (StatusCode::BAD_REQUEST, "invalid")
-            }
+            Query(Error::Invalid(_) | Error::Function { .. } | Error::Config(_) | Error::Protocol(_))
+            | Unprepared(_)
+            | Truncated => (StatusCode::BAD_REQUEST, "invalid"),
             Query(Error::Unsupported(_)) => (StatusCode::BAD_REQUEST, "unsupported"),
             Query(Error::Unauthorized(_)) => (StatusCode::FORBIDDEN, "unauthorized"),
             Query(Error::AlreadyExists { .. }) => (StatusCode::CONFLICT, "already_exists"),

@@ -18,7 +18,7 @@ pub use self::query::{Query, Rows, SelectOptions};
 use super::filter::{Filter, Filtering};
 use super::restrictions::{Restrictions, names};
 use crate::error::{Result, invalid, require, unsupported};
-use crate::expression::{ColumnSpec, Expr, Input, Needs, Resolver, counts_rows, label};
+use crate::expression::{ColumnSpec, Expr, Input, Needs, Resolver, SELECTION, counts_rows, label_without};
 use crate::limits;
 use crate::schema::{ColumnKind, Table};
 use crate::syntax::ast::{self, Ordering, Selector, Term};
@@ -175,6 +175,10 @@ fn check_selection(
         names(table.partition_key(), ", ")
     );
     require!(
+        select.order_by.is_empty() || !restrictions.has_in(),
+        "DISTINCT gives no clustering columns, so it cannot order several partitions by them"
+    );
+    require!(
         !grouping.is_some_and(Grouping::splits_partitions),
         "with DISTINCT, GROUP BY takes no clustering columns"
     );
@@ -192,20 +196,13 @@ fn outputs(
         .collect();
     resolver.selecting = true;
     let outputs = star.iter().chain(selectors).map(|Selector { term, alias }| {
-        let term = match term {
-            Term::Cast(inner, ty)
-                if matches!(**inner, Term::Column(_)) && resolver.likely_type(inner).as_ref() == Some(ty) =>
-            {
-                inner
-            }
-            term => term,
-        };
-        let name = alias.as_ref().map_or_else(|| label(term), ToString::to_string);
+        let is_idle = |inner: &Term, ty: &Type| resolver.likely_type(inner).as_ref() == Some(ty);
+        let name = alias.as_ref().map_or_else(|| label_without(term, &is_idle), ToString::to_string);
         require!(
             name.len() <= limits::NAME_BYTES,
             "a selector is too long to name its column; give it a name with AS"
         );
-        let (output, ty) = resolver.inferred(term, &name)?;
+        let (output, ty) = resolver.inferred(term, SELECTION)?;
         Ok((output, resolver.spec(&name, &ty)?))
     });
     let outputs = outputs.collect();

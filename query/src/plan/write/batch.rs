@@ -92,7 +92,6 @@ impl Class {
             !statements.clone().any(|statement| statement.restrictions.has_in()),
             "a conditional write must name its rows with =, not IN"
         );
-        let conditions = statements.filter_map(|statement| statement.condition.as_ref());
-        Ok(Self::Conditional(Arc::new(Shape::new(&first.table, conditions, kind.is_some()))))
+        Ok(Self::Conditional(Arc::new(Shape::new(&first.table, statements, kind.is_some()))))
     }
 }

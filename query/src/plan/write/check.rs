@@ -40,6 +40,8 @@ impl Operations {
     fn into_action(self, table: &Table, marker: bool) -> Action {
         let is_plain = self.0.keys().all(|&position| matches!(Input::of(table, position), Input::Cell(_)));
         let mut operations: Vec<_> = self.0.into_values().flatten().collect();
+        let is_plain =
+            is_plain && !operations.iter().any(|operation| matches!(operation.kind, Kind::Increase));
         operations.sort_by_key(|operation| operation.column.id);
         match is_plain {
             true => Action::Set {
@@ -80,7 +82,10 @@ impl Modification {
             Change::Update(assignments) => {
                 for (target, value) in assignments {
                     let (position, column) = value_column(target, table)?;
-                    operations.add(position, Operation::update(column, target, value, resolver)?)?;
+                    operations.add(
+                        position,
+                        Operation::update(column, target, value, write.condition.is_some(), resolver)?,
+                    )?;
                 }
             }
             Change::Delete(targets) => {
@@ -206,7 +211,9 @@ fn value_column<'t>(term: &Term, table: &'t Table) -> Result<(usize, &'t Column)
 }
 
 fn key_restrictions(write: &ast::Write, table: &Table, resolver: &mut Resolver) -> Result<Restrictions> {
-    let (restrictions, filtering) = Restrictions::new(&write.relations, table, resolver)?;
+    let (mut restrictions, filtering) = Restrictions::new(&write.relations, table, resolver)?;
+    // A bound that is null by mistake would delete every row.
+    restrictions.bounds.iter_mut().for_each(|bound| bound.takes_null = false);
     if let Some(reason) = filtering.reason {
         return Err(invalid!("a write must name its rows by their key: {reason}"));
     }

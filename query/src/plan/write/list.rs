@@ -1,4 +1,5 @@
 //! Changes to a list that name its elements by index or by value, and so need it read first.
+//! A conditional write that adds to a number or text goes the same way.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,19 +13,25 @@ use super::build::{Output, arrange};
 use super::draft::{NewCell, write_cells};
 use super::{Effect, run};
 use crate::error::{Result, invalid};
+use crate::limits;
 use crate::plan::predicate::comparable;
 use crate::schema::{Column, Table};
-use crate::types::cells;
+use crate::types::number::Number;
 use crate::types::order::Buffer;
+use crate::types::{Type, cells};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub(super) enum Revision {
     /// Null deletes the element.
     Put(i32, Option<Vec<u8>>),
+    /// Its new value is unset, but the element must still be there.
+    Keep(i32),
     /// The values are encoded for order.
     Remove(Vec<KeyBytes>),
     /// Paths and values that the same statement adds, which its later revisions see.
     Add(Vec<(KeyBytes, Vec<u8>)>),
+    /// Of a number or text. If that is null, it stays so.
+    Increase(Vec<u8>),
 }
 
 /// What one statement does to the list in one row.
@@ -41,6 +48,8 @@ impl ListEdit {
         let size = |revision: &Revision| match revision {
             Revision::Put(_, value) => value.as_ref().map_or(0, Vec::len),
             Revision::Remove(values) => values.iter().map(|value| size_of_val(value) + value.len()).sum(),
+            Revision::Keep(_) => 0,
+            Revision::Increase(value) => value.len(),
             Revision::Add(cells) => cells.iter().map(|cell| size_of_val(cell) + cell.1.len()).sum(),
         };
         let revisions: usize =
@@ -65,15 +74,18 @@ impl ListEdit {
         let stored =
             cells::live(row, *id, now).filter_map(|(cell, value)| Some((Buffer::from(cell.path?), value)));
         let (mut elements, mut changes) = (stored.collect::<BTreeMap<_, _>>(), Vec::new());
+        let mut new = Vec::new();
         for revision in &self.revisions {
             let before = changes.len();
             match revision {
-                Revision::Put(index, value) => {
+                Revision::Put(index, _) | Revision::Keep(index) => {
                     let found = usize::try_from(*index).ok().and_then(|index| elements.keys().nth(index));
                     let path = found.ok_or_else(|| {
                         invalid!("{name} has {} elements, so there is none at index {index}", elements.len())
                     })?;
-                    changes.push((path.clone(), value.as_deref()));
+                    if let Revision::Put(_, value) = revision {
+                        changes.push((path.clone(), value.as_deref()));
+                    }
                 }
                 Revision::Remove(values) => {
                     let (values, ty) = (values.iter().collect::<BTreeSet<_>>(), ty.item(0).unwrap_or(ty));
@@ -81,6 +93,12 @@ impl ListEdit {
                         if values.contains(&comparable(ty, &ty.normalize(value)?)?) {
                             changes.push((path.clone(), None));
                         }
+                    }
+                }
+                Revision::Increase(more) => {
+                    for (_, value) in cells::live(row, *id, now) {
+                        let value = Some(increased(ty, value, more)?.into());
+                        new.push(NewCell { column: *id, path: None, timestamp, value });
                     }
                 }
                 Revision::Add(added) => changes
@@ -99,7 +117,7 @@ impl ListEdit {
             timestamp,
             value: value.map(Cow::Borrowed),
         };
-        let mut new = changes.into_iter().map(cell).collect();
+        new.extend(changes.into_iter().map(cell));
         let size = arrange(&mut new, false);
         let expiry = self.ttl.map(|ttl| Expiry { ttl, at: Seconds(now.0.saturating_add(ttl.into())) });
         Ok(Mutation::build(key.as_ref(), size, None, |partition| match self.column.is_static() {
@@ -109,6 +127,14 @@ impl ListEdit {
             false => write_cells(&mut partition.row(&self.clustering, None, None), &new, expiry, now),
         }))
     }
+}
+
+fn increased(ty: &Type, value: &[u8], more: &[u8]) -> Result<Vec<u8>> {
+    if !ty.is_number() {
+        return limits::check_computed(value.len() + more.len()).map(|()| [value, more].concat());
+    }
+    let number = |bytes| Number::decode(ty, &ty.normalize(bytes)?);
+    number(value)?.apply('+', &number(more)?, ty)?.encode(ty)
 }
 
 /// An edit that is to be made in one partition.

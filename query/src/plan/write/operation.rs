@@ -37,6 +37,8 @@ pub(super) enum Kind {
     Entry(Expr),
     Index(Expr),
     Field(usize),
+    /// Adds to a number or text, which only a conditional write can do.
+    Increase,
     /// Changes a counter.
     Add {
         subtract: bool,
@@ -61,7 +63,13 @@ impl Operation {
     }
 
     /// `SET target = value`
-    pub fn update(column: &Column, target: &Term, value: &Term, resolver: &mut Resolver) -> Result<Self> {
+    pub fn update(
+        column: &Column,
+        target: &Term,
+        value: &Term,
+        conditional: bool,
+        resolver: &mut Resolver,
+    ) -> Result<Self> {
         let Column { name, ty, .. } = column;
         if !matches!(target, Term::Column(_)) {
             require!(
@@ -76,6 +84,10 @@ impl Operation {
             (Term::Arithmetic(left, sign @ ('+' | '-'), right), _) if is_column(left) => match (sign, ty) {
                 (_, Type::Counter) => (Kind::Add { subtract: *sign == '-' }, right),
                 ('+', _) if ty.is_collection() => (Kind::Extend(End::Back), right),
+                ('+', _) if ty.is_number() || matches!(ty, Type::Text | Type::Ascii) => {
+                    require!(conditional, "{name} is no counter, so only a write with an IF can add to it");
+                    (Kind::Increase, right)
+                }
                 (_, Type::List(_)) => (Kind::Remove, right),
                 (_, Type::Set(key) | Type::Map(key, _)) => (Kind::Discard(Type::Set(key.clone())), right),
                 _ => {
@@ -111,7 +123,7 @@ impl Operation {
         matches!((&self.kind, &self.column.ty), (Kind::Assign | Kind::Extend(_), Type::List(_)))
     }
 
-    /// Adds its cells to `out`, or else tells what to do to a list once that has been read.
+    /// Adds its cells to `out`, or else tells what to do to the column once that has been read.
     /// The cell of an addition to a counter holds the delta.
     pub fn perform<'a>(
         &'a self,
@@ -122,7 +134,13 @@ impl Operation {
     ) -> Result<Option<Revision>> {
         let Column { id, name, ty, .. } = &self.column;
         if self.value.is_unset(bindings) {
-            return Ok(None);
+            return Ok(match &self.kind {
+                Kind::Index(index) => {
+                    Some(Revision::Keep(i32::from_be_bytes(index.fixed(bindings, "an index into a list")?)))
+                }
+                Kind::Entry(key) => key.required(bindings, "the key of an element").map(|_| None)?,
+                _ => None,
+            });
         }
         let value = self.value.evaluate(bindings)?;
         let mut put =
@@ -144,6 +162,10 @@ impl Operation {
                 for (path, _) in elements(keys, value, End::Back, places)? {
                     put(Some(path), timestamp, None);
                 }
+            }
+            (Kind::Increase, value) => {
+                let value = value.ok_or_else(|| invalid!("null cannot be added to {name}"))?;
+                return Ok(Some(Revision::Increase(value.into_owned())));
             }
             (Kind::Remove, None) => {}
             (Kind::Remove, Some(value)) => {

@@ -1,7 +1,7 @@
 //! Conditional writes: what must hold, and what is then written.
 //!
 //! Every bound value is checked while a [`Conditional`] is made, so deciding it can fail only
-//! on an index that a list does not have.
+//! on an index that a list does not have, or a sum that grows too large.
 
 mod condition;
 mod shape;
@@ -122,6 +122,11 @@ impl Conditional {
         &self.draft.slices
     }
 
+    /// Whether it needs the partition's first live row as well, to show if it fails.
+    pub fn shows_first_row(&self) -> bool {
+        self.shape.has_statics && self.checks.iter().all(|check| &check.clustering[..] == STATIC_ROW)
+    }
+
     /// Roughly its bytes.
     pub fn size(&self) -> usize {
         let check_size = |check: &Check| match &check.demand {
@@ -171,10 +176,9 @@ impl Conditional {
         }
         let mut shown: Vec<_> =
             checked_rows().filter(|(it, row)| !is_static(it) && row.is_some()).map(|it| it.1).collect();
-        let concerns_statics = self.draft.change().statics.is_some()
-            || self.edits.iter().any(|edit| edit.column.is_static())
-            || self.checks.iter().any(is_static);
-        let statics = statics.filter(|_| concerns_statics);
+        if self.shows_first_row() {
+            shown.extend(current.and_then(|partition| partition.rows().find(is_live)).map(Some));
+        }
         if shown.is_empty() && statics.is_some() {
             shown.push(None);
         }

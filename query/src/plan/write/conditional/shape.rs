@@ -3,7 +3,8 @@
 //! A write that applied shows only `[applied]`, and so does one that found no row. Otherwise
 //! there is a row for each live row that has a condition. It shows every column if any condition
 //! is `IF [NOT] EXISTS`, and else those that the conditions name, in a batch after the primary key.
-//! Static values are shown only if the write concerns some, and then even if there is no such row.
+//! Static values are shown only if a statement with a condition concerns them, and then even if there is no such row.
+//! If only static columns have conditions, the partition's first row stands in.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +13,7 @@ use gyre_storage::{ColumnId, Row, Seconds};
 
 use super::Condition;
 use crate::expression::ColumnSpec;
+use crate::plan::write::Modification;
 use crate::schema::{Column, ColumnKind, Table, key_component};
 use crate::types::{Type, cells, order, wire};
 
@@ -22,15 +24,35 @@ pub(in crate::plan::write) struct Shape {
     table: String,
     /// Either the whole primary key comes first, or none of it is here.
     shown: Vec<Column>,
-    /// Rising. Their cells may linger in storage, but they do not keep a row alive.
-    dropped: Vec<ColumnId>,
+    /// Rising. Those that were dropped, or that the write does not concern. They do not keep a row alive.
+    ignored: Vec<ColumnId>,
     /// The lists that are not frozen, rising.
     pub(super) lists: Vec<ColumnId>,
     pub(super) has_statics: bool,
 }
 
 impl Shape {
-    pub fn new<'a>(table: &Table, conditions: impl Iterator<Item = &'a Condition>, batch: bool) -> Self {
+    pub fn new<'a>(
+        table: &Table,
+        statements: impl Iterator<Item = &'a Modification> + Clone,
+        batch: bool,
+    ) -> Self {
+        let names_rows = table.clustering_key().is_empty()
+            || statements.clone().any(|it| it.restrictions.restricts_clustering());
+        let statements = statements.filter(|statement| statement.condition.is_some());
+        let conditions = statements.clone().filter_map(|statement| statement.condition.as_ref());
+        let tested: BTreeSet<_> =
+            conditions.clone().filter_map(Condition::columns).flatten().map(|column| column.id).collect();
+        let changes_statics =
+            statements.clone().flat_map(Modification::operations).any(|it| it.column.is_static());
+        let is_read = |column: &Column| {
+            tested.contains(&column.id) || if column.is_static() { changes_statics } else { names_rows }
+        };
+        let mut ignored = table.dropped_columns();
+        ignored
+            .extend(table.value_columns().iter().filter(|column| !is_read(column)).map(|column| column.id));
+        ignored.sort_unstable();
+
         let key = if batch { table.partition_key().len() + table.clustering_key().len() } else { 0 };
         let mut shown = table.columns[..key].to_vec();
         let mut seen = BTreeSet::new();
@@ -39,7 +61,8 @@ impl Shape {
                 shown.clone_from(&table.columns);
                 break;
             };
-            shown.extend(named.filter(|column| seen.insert(column.id)).cloned());
+            let (statics, others): (Vec<_>, Vec<_>) = named.partition(|column| column.is_static());
+            shown.extend(others.into_iter().chain(statics).filter(|column| seen.insert(column.id)).cloned());
         }
         let lists = table.columns.iter().filter(|column| matches!(column.ty, Type::List(_)));
         Self {
@@ -48,20 +71,23 @@ impl Shape {
             keyspace: table.keyspace.clone(),
             table: table.name.clone(),
             shown,
-            dropped: table.dropped_columns(),
+            ignored,
         }
     }
 
     pub fn heap_size(&self) -> usize {
         let column_size = |column: &Column| size_of::<Column>() + column.name.len() + column.ty.heap_size();
-        size_of::<Self>() + size_of_val(&self.dropped[..]) + self.shown.iter().map(column_size).sum::<usize>()
+        size_of::<Self>() + size_of_val(&self.ignored[..]) + self.shown.iter().map(column_size).sum::<usize>()
     }
 
     pub(super) fn is_live(&self, row: Row, now: Seconds) -> bool {
         let mut cells = row.cells();
         cells.marker.is_some_and(|marker| marker.is_live(now))
-            || cells
-                .any(|cell| cell.value(now).is_some() && self.dropped.binary_search(&cell.column).is_err())
+            || cells.any(|cell| cell.value(now).is_some() && self.reads(cell.column))
+    }
+
+    fn reads(&self, column: ColumnId) -> bool {
+        self.ignored.binary_search(&column).is_err()
     }
 
     pub(super) fn specs(&self, with_rows: bool) -> Vec<ColumnSpec> {
@@ -97,8 +123,10 @@ impl Shape {
                 ColumnKind::Clustering { descending } => {
                     wire::put_item_with(out, |out| order::decode(ty, &mut clustering, descending, out))
                 }
-                ColumnKind::Static => cells::put_column(statics, *id, ty, now, out),
-                ColumnKind::Regular => cells::put_column(row, *id, ty, now, out),
+                ColumnKind::Static => {
+                    cells::put_column(statics.filter(|_| self.reads(*id)), *id, ty, now, out)
+                }
+                ColumnKind::Regular => cells::put_column(row.filter(|_| self.reads(*id)), *id, ty, now, out),
             };
             if written.is_err() {
                 out.truncate(start);
