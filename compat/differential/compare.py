@@ -53,8 +53,10 @@ def agree(expected: Answer, actual: Answer) -> bool:
     return expected.error == actual.error and (expected.error is not None or expected == actual)
 
 
-def compare(script: Script, expected: list[Answer], actual: list[Answer], counts: Counter[str]) -> list[Difference]:
-    """Gives the differences that no rule explains."""
+def compare(
+    script: Script, expected: list[Answer], actual: list[Answer], counts: Counter[str], known: bool = True
+) -> list[Difference]:
+    """Gives the differences that no rule explains, or without the `known` ones, all."""
     differences, parted = [], set[str]()
     for position, (statement, theirs, ours) in enumerate(zip(script.statements(), expected, actual, strict=True)):
         if parted.intersection(statement.tables):
@@ -70,7 +72,7 @@ def compare(script: Script, expected: list[Answer], actual: list[Answer], counts
             counts[f"{kind} that {'took effect' if theirs.took_effect else 'did not apply'}"] += 1
         if agree(theirs, ours) or agree(theirs := timeless(theirs), ours := timeless(ours)):
             continue
-        if rules := explain(statement, theirs, ours):
+        if known and (rules := explain(statement, theirs, ours)):
             counts["statements with a known difference"] += 1
             counts.update(f"with a known difference: {rule}" for rule in rules)
         else:

@@ -1,10 +1,8 @@
 """The differences that docs/compatibility.md lists, each as a narrow test. Its name is what it is counted as."""
 
-import math
-import struct
 import re
+import struct
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 from .client import Answer

@@ -13,6 +13,8 @@ pub const ALL_TYPES_BYTES: usize = 8 << 20;
 pub const COMPUTED_BYTES: usize = 16 << 20;
 /// Bytes in an encoded partition key, and in an encoded clustering key.
 pub const KEY_BYTES: usize = 65_535;
+/// A read by a clustering key longer than any finds nothing, up to this.
+pub const SOUGHT_KEY_BYTES: usize = 2 * KEY_BYTES;
 /// Keys that the `IN` lists of one statement may multiply out to.
 pub const IN_PRODUCT: usize = 65_536;
 /// Bytes that those keys may take together.

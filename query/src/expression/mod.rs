@@ -211,6 +211,20 @@ impl Expr {
         }
     }
 
+    /// Refuses a key of an element or slice that is null, whether or not there will be a row to pick from.
+    pub fn check_keys(&self, bindings: &Bindings) -> Result<()> {
+        let (Self::Composite(_, parts) | Self::Call(_, parts)) = self else { return Ok(()) };
+        if let Self::Call(function @ (Function::Element(_) | Function::Slice { .. }), _) = self {
+            let may_be_unset = matches!(function, Function::Slice { .. });
+            for key in parts[1..].iter().filter(|key| matches!(key, Self::Null | Self::Marker { .. })) {
+                if !(may_be_unset && key.is_unset(bindings)) {
+                    key.required(bindings, "the key of an element")?;
+                }
+            }
+        }
+        parts.iter().try_for_each(|part| part.check_keys(bindings))
+    }
+
     /// Visits itself and every expression inside it.
     pub fn walk<'e>(&'e self, visit: &mut impl FnMut(&'e Self)) {
         visit(self);

@@ -1,7 +1,11 @@
 //! DESCRIBE: lists what a schema holds, or gives the statements that would create it, in an order
 //! in which they can be run.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
+
+use gyre_ring::{Node, Placement, Replication, Ring, Token, Weight};
 
 use super::{Catalog, Rows, SelectOptions};
 use crate::error::{Error, Result, invalid, require, unsupported};
@@ -10,7 +14,7 @@ use crate::limits;
 use crate::schema::{Schema, Table, create_keyspace, create_table, create_type};
 use crate::syntax::ast::{Description, Kind};
 use crate::syntax::quote_name;
-use crate::system::{self, ClusterView};
+use crate::system::{self, ClusterView, NodeView};
 use crate::types::{Type, UserType, wire};
 
 /// The plan of a DESCRIBE.
@@ -20,6 +24,8 @@ pub struct Describe {
     /// Each with its keyspace. `None` for the cluster.
     objects: Option<Vec<(String, Object)>>,
     statements: bool,
+    /// That of the current keyspace, whose ranges a description of the cluster lists.
+    replication: Option<Replication>,
 }
 
 #[derive(Debug)]
@@ -63,7 +69,10 @@ impl Describe {
 
         let objects = match description {
             Description::Cluster => {
-                return Ok(Self { schema: Schema::default(), objects: None, statements: false });
+                catalog.used_current = true;
+                let replication =
+                    catalog.current.and_then(|name| Some(schema.keyspace(name)?.replication.clone()));
+                return Ok(Self { schema: Schema::default(), objects: None, statements: false, replication });
             }
             Description::Keyspaces => each(&all, &|_| vec![Object::Keyspace]),
             Description::Schema { full } => each(if *full { &all } else { &own }, &whole),
@@ -99,7 +108,7 @@ impl Describe {
             Description::One(..) => return Err(unsupported!("user-defined functions and aggregates")),
         };
         let statements = !matches!(description, Description::Keyspaces | Description::All(_));
-        Ok(Self { schema: schema.clone(), objects: Some(objects), statements })
+        Ok(Self { schema: schema.clone(), objects: Some(objects), statements, replication: None })
     }
 
     pub(super) fn columns(&self) -> Vec<ColumnSpec> {
@@ -107,13 +116,14 @@ impl Describe {
             Some(_) => {
                 &["keyspace_name", "type", "name", "create_statement"][..3 + usize::from(self.statements)]
             }
-            None => &["cluster", "partitioner", "snitch"],
+            None => &["cluster", "partitioner", "snitch", "range_ownership"]
+                [..3 + usize::from(self.replication.is_some())],
         };
         let spec = |&name: &&str| ColumnSpec {
             keyspace: "system".into(),
             table: "describe".into(),
             name: name.into(),
-            ty: Type::Text,
+            ty: if name == "range_ownership" { ownership_type() } else { Type::Text },
         };
         names.iter().map(spec).collect()
     }
@@ -126,7 +136,10 @@ impl Describe {
     pub fn rows(&self, cluster: &ClusterView, options: &SelectOptions) -> Result<Rows> {
         let mut rows = Rows::default();
         let Some(objects) = &self.objects else {
-            push(&mut rows, [&*cluster.cluster_name, system::PARTITIONER, "GossipingPropertyFileSnitch"]);
+            push(&mut rows, [&*cluster.cluster_name, "Murmur3Partitioner", "GossipingPropertyFileSnitch"]);
+            if let Some(replication) = &self.replication {
+                wire::put_item(&mut rows.data, Some(&range_ownership(cluster, replication)));
+            }
             return Ok(rows);
         };
         let version = cluster.schema_version.to_be_bytes();
@@ -171,6 +184,40 @@ impl Describe {
             Object::Table(table) => create_table(table)?,
         })
     }
+}
+
+fn ownership_type() -> Type {
+    Type::Frozen(
+        Type::Map(Type::Text.into(), Type::Frozen(Type::List(Type::Text.into()).into()).into()).into(),
+    )
+}
+
+/// For the token that ends each range, its replicas.
+fn range_ownership(cluster: &ClusterView, replication: &Replication) -> Vec<u8> {
+    let views: Vec<_> = [&cluster.local].into_iter().chain(&cluster.peers).collect();
+    let node = |view: &&NodeView| Node {
+        id: view.host_id,
+        datacenter: view.datacenter.clone(),
+        rack: view.rack.clone(),
+        weight: Weight::default(),
+        tokens: view.tokens.clone(),
+    };
+    let ring = Ring::new(views.iter().map(node).collect());
+    let placement = Placement::new(&ring, replication);
+    let entry = |&(token, _): &(Token, _)| {
+        let replicas = placement.replicas(token).iter().map(|replica| views[replica.get()]);
+        let addresses =
+            replicas.map(|view| Some(format!("/{}", SocketAddr::new(view.address, view.link_port))));
+        (
+            token.0.to_string().into_bytes(),
+            wire::pack(&Type::List(Type::Text.into()), &addresses.collect::<Vec<_>>()),
+        )
+    };
+    let entries: BTreeMap<_, _> = ring.vnodes().iter().map(entry).collect();
+    wire::pack(
+        &ownership_type(),
+        &entries.iter().flat_map(|(key, value)| [Some(key), Some(value)]).collect::<Vec<_>>(),
+    )
 }
 
 fn push<'a>(rows: &mut Rows, values: impl IntoIterator<Item = &'a str>) {

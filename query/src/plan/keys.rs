@@ -146,21 +146,9 @@ fn branch(start: Buffer, steps: &[Step], table: &Table, bindings: &Bindings) -> 
         let size = |buffers: &[Buffer]| buffers.iter().map(Buffer::len).sum::<usize>();
         check_product(keys.len() * pieces.len(), size(&keys) * pieces.len() + size(&pieces) * keys.len())?;
         keys = keys.iter().flat_map(|key| pieces.iter().map(|piece| join(key, piece).0)).collect();
-        keys.iter().try_for_each(|key| check_size(key, &table.columns[step.span.columns.start]))?;
+        keys.iter().try_for_each(|key| step.span.check_size(key, &table.columns[step.span.columns.start]))?;
     }
     Ok(keys)
-}
-
-/// Checks a key that has grown as far as `column`.
-#[inline]
-fn check_size(key: &[u8], column: &Column) -> Result<()> {
-    require!(
-        key.len() <= limits::KEY_BYTES,
-        "{} makes the key longer than {} bytes",
-        column.name,
-        limits::KEY_BYTES
-    );
-    Ok(())
 }
 
 impl Step {
@@ -212,16 +200,25 @@ impl Span {
     fn append(&self, value: &[u8], table: &Table, key: &mut Buffer) -> Result<()> {
         self.each(value, table, |column, value| match column.kind {
             ColumnKind::Partition => push_key_component(key, value, table.partition_key().len() > 1),
-            _ => push_clustering(key, column, value),
+            _ => self.push_clustering(key, column, value),
         })
     }
-}
 
-#[inline]
-fn push_clustering(key: &mut Buffer, column: &Column, value: &[u8]) -> Result<()> {
-    check_size(value, column)?;
-    order::encode(&column.ty, value, column.is_descending(), key)?;
-    check_size(key, column)
+    #[inline]
+    fn push_clustering(&self, key: &mut Buffer, column: &Column, value: &[u8]) -> Result<()> {
+        self.check_size(value, column)?;
+        order::encode(&column.ty, value, column.is_descending(), key)?;
+        self.check_size(key, column)
+    }
+
+    /// Checks a key that has grown as far as `column`.
+    #[inline]
+    fn check_size(&self, key: &[u8], column: &Column) -> Result<()> {
+        let is_sought = self.of_read && column.kind != ColumnKind::Partition;
+        let most = if is_sought { limits::SOUGHT_KEY_BYTES } else { limits::KEY_BYTES };
+        require!(key.len() <= most, "{} makes the key longer than {most} bytes", column.name);
+        Ok(())
+    }
 }
 
 impl Bound {
@@ -234,7 +231,7 @@ impl Bound {
         let value = match self.value.evaluate(bindings)? {
             Some(value) => value,
             // As in Cassandra, null comes before a partition's first row, whichever way its rows are sorted.
-            None if self.takes_null => {
+            None if self.span.of_read && !self.span.tuple => {
                 let is_start = self.comparison.is_lower_bound() != column.is_descending();
                 return Ok(is_start.then(Slice::all).into_iter().collect());
             }
@@ -244,7 +241,7 @@ impl Bound {
         let mut key = Buffer::new();
         self.span.each(&value, table, |column, value| {
             let length = key.len();
-            push_clustering(&mut key, column, value)?;
+            self.span.push_clustering(&mut key, column, value)?;
             let equal = &key[..length];
             cases.push(match self.comparison.is_lower_bound() != column.is_descending() {
                 true => Slice { start: join(&key, &[AFTER]), end: join(equal, &[AFTER]) },

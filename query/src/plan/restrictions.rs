@@ -24,6 +24,8 @@ pub(super) struct Span {
     pub columns: Range<usize>,
     /// Whether the relation's values are tuples, as in `(a) = (1)`.
     pub tuple: bool,
+    /// A read may name keys that no row can have: one that is too long, or null as a bound.
+    pub of_read: bool,
 }
 
 #[derive(Debug)]
@@ -46,7 +48,6 @@ pub(super) struct Bound {
     pub span: Span,
     pub value: Expr,
     pub comparison: Comparison,
-    pub takes_null: bool,
 }
 
 #[derive(Debug, Default)]
@@ -135,7 +136,7 @@ impl Restrictions {
     /// The restrictions that an INSERT implies. `values` are for the leading key columns, in order.
     pub fn exactly(values: Vec<Expr>, table: &Table) -> Self {
         let step = |(at, value)| Step {
-            span: Span { columns: at..at + 1, tuple: false },
+            span: Span { columns: at..at + 1, tuple: false, of_read: false },
             choice: Choice::One(value),
         };
         let prefix_len = values.len() - table.partition_key().len();
@@ -159,7 +160,7 @@ impl Restrictions {
     ) -> Result<()> {
         let span = match left {
             Term::Tuple(columns) => tuple_span(columns, table)?,
-            _ => target(left, table).map(|at| Span { columns: at..at + 1, tuple: false })?,
+            _ => target(left, table).map(|at| Span { columns: at..at + 1, tuple: false, of_read: true })?,
         };
         let (start, comparison) = (span.columns.start, Comparison::of(operator));
         let columns = &table.columns[span.columns.clone()];
@@ -188,7 +189,7 @@ impl Restrictions {
                 });
             }
             Choice::One(value) if comparison.needs_order() => {
-                self.bounds.push(Bound { takes_null: !span.tuple, span, value, comparison })
+                self.bounds.push(Bound { span, value, comparison })
             }
             choice if column.kind == ColumnKind::Partition => self.partition.push(Step { span, choice }),
             choice => self.prefix.push(Step { span, choice }),
@@ -336,7 +337,7 @@ fn tuple_span(terms: &[Term], table: &Table) -> Result<Span> {
         "a tuple in WHERE must list adjacent clustering columns in their order: ({})",
         names(table.clustering_key(), ", ")
     );
-    Ok(Span { columns, tuple: true })
+    Ok(Span { columns, tuple: true, of_read: true })
 }
 
 pub(super) fn names(columns: &[Column], separator: &str) -> String {

@@ -53,6 +53,11 @@ impl Projection {
         self.slots.get(column.0 as usize).copied().unwrap_or(Slot::Dropped)
     }
 
+    #[inline]
+    pub fn check(&self, bindings: &Bindings) -> Result<()> {
+        self.outputs.iter().try_for_each(|output| output.check_keys(bindings))
+    }
+
     pub fn no_values<'a>(&self) -> Values<'a> {
         Values::from_elem(None, self.values)
     }

@@ -113,6 +113,7 @@ impl Select {
         self.needs.check(values)?;
         let moment = Moment::new(environment, self.needs.random);
         let bindings = Bindings { values, moment: &moment, row: None };
+        self.projection.check(&bindings)?;
         let limit = limit(&self.limit, "LIMIT", &bindings)?;
         let mut scanned = Few::new();
         let parts = self.parts(&bindings, &mut scanned)?;

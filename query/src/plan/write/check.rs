@@ -212,8 +212,9 @@ fn value_column<'t>(term: &Term, table: &'t Table) -> Result<(usize, &'t Column)
 
 fn key_restrictions(write: &ast::Write, table: &Table, resolver: &mut Resolver) -> Result<Restrictions> {
     let (mut restrictions, filtering) = Restrictions::new(&write.relations, table, resolver)?;
+    restrictions.prefix.iter_mut().for_each(|step| step.span.of_read = false);
     // A bound that is null by mistake would delete every row.
-    restrictions.bounds.iter_mut().for_each(|bound| bound.takes_null = false);
+    restrictions.bounds.iter_mut().for_each(|bound| bound.span.of_read = false);
     if let Some(reason) = filtering.reason {
         return Err(invalid!("a write must name its rows by their key: {reason}"));
     }
