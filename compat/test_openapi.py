@@ -31,7 +31,7 @@ def test_no_server_error_and_no_mismatch(own_nodes, tmp_path):
         "run",
         f"{web.url}/openapi.json",
         "--seed=1",
-        "--max-examples=25",
+        "--max-examples=60",
         "--phases=examples,coverage,fuzzing",
         "--generation-database=none",
         "--checks=all",
@@ -45,7 +45,8 @@ def test_no_server_error_and_no_mismatch(own_nodes, tmp_path):
     )
     assert run.returncode == 0, run.stdout + run.stderr
     operations = sum(map(len, web.ok("GET", "/openapi.json")["paths"].values()))
-    assert f"Tested: {operations}\n" in run.stdout
+    # All but the document itself.
+    assert f"Tested: {operations - 1}\n" in run.stdout
 
 
 def test_a_task_takes_only_members(web, three):

@@ -53,7 +53,7 @@ struct Load<'a> {
 /// It stops at the first line that fails. The error has that `line`, and all before it are written.
 #[utoipa::path(
     post, path = "/v1/load/{keyspace}/{table}", operation_id = "load_rows", tag = "Rows", params(ForLoad),
-    request_body(content((String = "application/x-ndjson"), (String = "text/plain"))),
+    request_body(content((Option<String> = "application/x-ndjson"), (Option<String> = "text/plain"))),
     responses((status = 200, description = "Every line is written", body = Loaded))
 )]
 pub(super) async fn load(
