@@ -1,6 +1,8 @@
 """Loads and exports in JSON Lines."""
 
+import contextlib
 import json
+import select
 import socket
 from pathlib import Path
 
@@ -120,3 +122,18 @@ def test_more_than_the_nodes_memory_goes_in_and_out_and_a_broken_export_shows(ow
         saved.extend(export.iter_content(1 << 20))
     with pytest.raises(json.JSONDecodeError):
         json.loads(b"".join(saved).splitlines()[-1])
+
+
+def test_reads_and_health_checks_do_not_wait_behind_stalled_uploads(web, three, table):
+    host, port = three[0].http.split(":")
+    head = f"POST /v1/query HTTP/1.1\r\nHost: {host}\r\nExpect: 100-continue\r\nContent-Length: {4 << 20}\r\n\r\n"
+    with contextlib.ExitStack() as stack:
+        # The node has room for two such bodies, and asks for them. The third waits.
+        clients = [stack.enter_context(socket.create_connection((host, int(port)))) for _ in range(3)]
+        for client in clients:
+            client.sendall(head.encode())
+            assert client is clients[2] or b"100 Continue" in client.recv(100)
+        for _ in range(5):
+            assert web.ok("GET", "/healthz") == {"alive": True}
+            assert web.rows(f"/v1/tables/{table}") == []
+        assert select.select(clients, [], [], 0)[0] == []

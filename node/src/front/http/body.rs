@@ -28,7 +28,7 @@ pub(super) type Response = hyper::Response<Either<Full<Bytes>, StreamBody<Pieces
 /// A body, and its share of the room for bodies. A node that stops waits for all of that to be free.
 pub(super) struct Payload {
     bytes: Bytes,
-    _room: OwnedSemaphorePermit,
+    _room: Option<OwnedSemaphorePermit>,
 }
 
 impl AsRef<[u8]> for Payload {
@@ -49,17 +49,18 @@ impl Payload {
         if length > limit {
             return Err(too_large());
         }
-        let mut payload = Self::reserve(node, length).await;
-        if length > 0 {
-            let pieces = timeout(PATIENCE, Limited::new(body, length).collect()).await;
-            payload.bytes = pieces.ok().and_then(Result::ok).ok_or_else(too_large)?.to_bytes();
+        if length == 0 {
+            // A read or a health check must not queue behind uploads.
+            return Ok(Self { bytes: Bytes::new(), _room: node.bodies.clone().try_acquire_owned().ok() });
         }
-        Ok(payload)
+        let room = Self::reserve(node, length).await;
+        let pieces = timeout(PATIENCE, Limited::new(body, length).collect()).await;
+        Ok(Self { bytes: pieces.ok().and_then(Result::ok).ok_or_else(too_large)?.to_bytes(), ..room })
     }
 
     pub async fn reserve(node: &Node, length: usize) -> Self {
-        let room = node.bodies.clone().acquire_many_owned(length.max(1) as u32).await;
-        Self { bytes: Bytes::new(), _room: room.expect("it is never closed") }
+        let room = node.bodies.clone().acquire_many_owned(length as u32).await;
+        Self { bytes: Bytes::new(), _room: Some(room.expect("it is never closed")) }
     }
 }
 
@@ -105,7 +106,7 @@ pub(super) async fn hold(node: &Node, mut text: Vec<u8>) -> Result<Bytes, Reques
     text.shrink_to_fit();
     let room = node.responses.clone().acquire_many_owned(text.len().min(node.budget.result_limit()) as u32);
     let room = timeout(DEADLINE, room).await.ok().and_then(Result::ok).ok_or(RequestError::Overloaded)?;
-    Ok(Bytes::from_owner(Payload { bytes: text.into(), _room: room }))
+    Ok(Bytes::from_owner(Payload { bytes: text.into(), _room: Some(room) }))
 }
 
 pub(super) fn json(value: impl Serialize) -> Response {

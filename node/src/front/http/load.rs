@@ -62,7 +62,7 @@ pub(super) async fn load(
     query: Option<&str>,
     mut body: Incoming,
 ) -> Result<Response, ApiError> {
-    let _busy = Payload::reserve(&core.node, 0).await;
+    let _busy = Payload::reserve(&core.node, 1).await;
     let loaded = async {
         place.table(core)?;
         let parameters = ForLoad::parse(query)?;
