@@ -7,7 +7,9 @@ import { nameOf, ofNode } from "./palette.js";
 
 /** @import { Member, Move, Ring, Task } from "./api.js" */
 
-const RADIUS = { moving: 193, tokens: 173, rim: 151, share: 132, port: 101, hub: 44 };
+/** @type {Record<"moving" | "tokens" | "rim" | "share", [inner: number, outer: number]>} */
+const BAND = { moving: [188, 198], tokens: [162, 184], rim: [151, 154], share: [113, 151] };
+const RADIUS = { label: 132, port: 101, hub: 44 };
 /** Between two shares, in turns. */
 const GAP = 0.008;
 /** A change also trims the nodes that stay. Flows under this part of the largest would only hide the others. */
@@ -31,14 +33,16 @@ function at(radius, turn) {
 }
 
 /**
- * In two halves, since one SVG arc cannot be a whole circle.
- * @param {number} radius
+ * The outline of part of a band. Its edges are in two halves, since one SVG arc cannot be a whole circle.
+ * @param {[number, number]} band
  * @param {number} from
  * @param {number} to
  */
-function arc(radius, from, to) {
-  const [start, ...rest] = [from, (from + to) / 2, to].map((turn) => Object.values(at(radius, turn)).join(" "));
-  return `M${start}${rest.map((point) => `A${radius} ${radius} 0 0 1 ${point}`).join("")}`;
+function wedge([inner, outer], from, to) {
+  const edge = (/** @type {number} */ radius, /** @type {number[]} */ turns, /** @type {number} */ sweep) =>
+    turns.map((turn) => Object.values(at(radius, turn)).join(" ")).join(`A${radius} ${radius} 0 0 ${sweep} `);
+  const turns = [from, (from + to) / 2, to];
+  return `M${edge(outer, turns, 1)}L${edge(inner, turns.toReversed(), 0)}z`;
 }
 
 /**
@@ -85,10 +89,10 @@ function drawShare({ member, own, share, label, from, to, middle }) {
     "g",
     ofNode(member.id, member.up ? "" : "down"),
     svg("title", {}, `${label}, in ${plural(own.length, "range")}`),
-    svg("path", { class: "tokens", d: own.map((range) => arc(RADIUS.tokens, range.from, range.to)).join("") }),
-    svg("path", { class: "share", d: arc(RADIUS.share, from, to) }),
-    svg("path", { class: "rim", d: arc(RADIUS.rim, from, to) }),
-    svg("text", { class: "share-label", ...at(RADIUS.share, middle) }, share < 0.045 ? "" : percent(share)),
+    svg("path", { class: "tokens", d: own.map((range) => wedge(BAND.tokens, range.from, range.to)).join("") }),
+    svg("path", { class: "share", d: wedge(BAND.share, from, to) }),
+    svg("path", { class: "rim", d: wedge(BAND.rim, from, to) }),
+    svg("text", { class: "share-label", ...at(RADIUS.label, middle) }, share < 0.045 ? "" : percent(share)),
   );
 }
 
@@ -106,7 +110,7 @@ function drawMoves({ moves }, middles) {
     const { from, to } = ranges[0];
     const [source, target] = [middles.get(from) ?? 0, middles.get(to) ?? 0];
     const [start, end] = [at(RADIUS.port, source), at(RADIUS.port, target)];
-    const d = ranges.map(({ first, last }) => arc(RADIUS.moving, turnOf(first), turnOf(last))).join("");
+    const d = ranges.map(({ first, last }) => wedge(BAND.moving, turnOf(first), turnOf(last))).join("");
     const flow = [
       svg("path", { ...ofNode(from, "flow"), d: swirl(source, target) }),
       svg("circle", { ...ofNode(from, "port"), cx: start.x, cy: start.y, r: 5 }),
