@@ -14,13 +14,14 @@ use crate::activity::Activity;
 use crate::cluster::{self, ClusterId, Epoch, View};
 use crate::convergence::Hints;
 use crate::error::RequestError;
-use crate::front::{Clients, Statements};
+use crate::front::{Clients, Noticed, Statements};
 use crate::host::Stream;
 use crate::link::{self, Calls, Lane, Link, Links};
 use crate::memory::Memory;
 use crate::movement::Exports;
 use crate::node::{Node, Phase};
 use crate::replica::Commits;
+use crate::skew::{Sampler, Turns};
 
 pub(crate) struct Core {
     pub node: Arc<Node>,
@@ -32,6 +33,9 @@ pub(crate) struct Core {
     pub clients: Clients,
     pub exports: Exports,
     pub activity: Activity,
+    pub sampler: Sampler,
+    pub turns: Turns,
+    pub noticed: Noticed,
     /// About the largest page that a peer has sent lately.
     pub page_hint: Cell<usize>,
     /// The replicas that have declined a write, and have not been seen to take one since.
@@ -178,6 +182,9 @@ impl Mailbox {
             clients: Clients::default(),
             exports: Exports::default(),
             activity: Activity::default(),
+            sampler: Sampler::new(),
+            turns: Turns::default(),
+            noticed: Noticed::default(),
             page_hint: Cell::new(0),
             routes: RefCell::new(Routes::of(&node)),
             declining: RefCell::default(),

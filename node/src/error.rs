@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use bincode::{Decode, Encode};
@@ -147,6 +148,12 @@ pub enum RequestError {
     #[error("this node has had no memory to spare for too long; nothing was written. Send less at once")]
     Overloaded,
 
+    #[error(
+        "a partition of {table} has had the {rate} {requests} a second that its per_partition_rate_limit allows; \
+         nothing was written. Try again later"
+    )]
+    Throttled { table: String, rate: NonZeroU32, requests: &'static str },
+
     #[error("this node does not know the prepared statement {0:032x}; prepare it again")]
     Unprepared(u128),
 
@@ -229,7 +236,7 @@ impl RequestError {
             Self::Query(error) => error.code(),
             Self::Refused(_) | Self::Truncated => 0x2200,
             Self::Unavailable { .. } | Self::NoMajority(_) => 0x1000,
-            Self::Overloaded | Self::Contended | Self::Declined(_) => 0x1001,
+            Self::Overloaded | Self::Throttled { .. } | Self::Contended | Self::Declined(_) => 0x1001,
             Self::NotServing | Self::WrongClock(_) => 0x1002,
             Self::Write(Unfinished { failure: None, .. }, _) | Self::Undecided => 0x1100,
             Self::Read(Unfinished { failure: None, .. }) => 0x1200,

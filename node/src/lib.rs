@@ -4,6 +4,7 @@
 //! sends its reads and writes to the replicas that the ring names, over node links (`link`); each
 //! `replica` serves them from its store. `agreement` runs what must read before it writes. `cluster`
 //! keeps the members and the schema agreed, `movement` changes the ring, and `convergence` keeps replicas equal.
+//! `skew` watches for hot partitions.
 //!
 //! [`Server`] runs a node on a real machine. A simulator gives [`Node::open`] a [`Host`] of its
 //! own instead, and runs the same code on one thread.
@@ -26,6 +27,7 @@ mod node;
 pub mod planted;
 mod replica;
 mod server;
+mod skew;
 mod trace;
 mod wire;
 

@@ -23,6 +23,7 @@ use crate::memory::{Budget, Pool};
 use crate::movement::Progress;
 use crate::planted::Fault;
 use crate::replica::Upkeep;
+use crate::skew::{Throttle, Watch};
 use crate::trace::Traces;
 
 /// One member of a cluster. It does nothing until its [cores](Mailbox::serve) run.
@@ -44,6 +45,8 @@ pub struct Node {
     pub(crate) started: i64,
     pub(crate) texts: Texts,
     pub(crate) traces: Traces,
+    pub(crate) watch: Watch,
+    pub(crate) throttle: Throttle,
     pub(crate) ledger: Ledger,
     pub(crate) gossip: Gossip,
     pub(crate) upkeep: Upkeep,
@@ -131,6 +134,8 @@ impl Node {
             clock: Clock::new(),
             texts: Texts::new(budget.statements / 2),
             traces: Traces::default(),
+            watch: Watch::default(),
+            throttle: Throttle::new(),
             ledger,
             gossip: Gossip::default(),
             upkeep: Upkeep::default(),

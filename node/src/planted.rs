@@ -21,6 +21,10 @@ pub enum Fault {
     ClaimNothingWritten,
     /// No hints, and no automatic repair.
     NeverRepair,
+    /// A read of a hot partition takes the answer of one that began before it arrived.
+    ShareEarlierRead,
+    /// Rows are written to a window of time that its directory does not list.
+    SkipListing,
 }
 
 #[cfg(debug_assertions)]
@@ -32,7 +36,7 @@ pub fn plant(fault: Option<Fault>) {
 }
 
 impl Fault {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::AcknowledgeBeforeSync,
         Self::SkipReadRepair,
         Self::PurgeWithoutRepair,
@@ -45,6 +49,8 @@ impl Fault {
         Self::ReapplyCounter,
         Self::ClaimNothingWritten,
         Self::NeverRepair,
+        Self::ShareEarlierRead,
+        Self::SkipListing,
     ];
 
     #[cfg(debug_assertions)]

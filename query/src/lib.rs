@@ -38,6 +38,7 @@ mod expression;
 pub mod limits;
 mod plan;
 mod schema;
+mod shard;
 mod syntax;
 pub mod system;
 mod types;
@@ -46,13 +47,14 @@ pub use convert::{from_json, from_text, to_json, to_text};
 pub use error::{Error, Result};
 pub use expression::{ColumnSpec, Environment, Value};
 pub use plan::{
-    Baton, Conditional, Describe, Effect, Increment, ListEdits, Mutations, Plan, Prepared, Query, Rows,
-    Select, SelectOptions, Verdict, Write, batch, prepare,
+    Baton, Conditional, Describe, Effect, Increment, ListEdits, Mutations, Notice, Plan, Prepared, Query,
+    Rows, Select, SelectOptions, Verdict, Windowed, Write, batch, prepare,
 };
 pub use schema::{
     Column, ColumnKind, EventKind, EventTarget, Keyspace, Schema, SchemaChange, SchemaEvent, SchemaStatement,
     Table,
 };
+pub use shard::Shard;
 pub use syntax::ast::BatchKind;
 pub use syntax::{Script, ScriptStatement, quote_name, split_script};
 pub use types::{Type, UserType};

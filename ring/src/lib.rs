@@ -49,7 +49,7 @@ mod voters;
 pub use consistency::{Consistency, UnknownConsistency};
 pub use node::{HostId, InvalidWeight, Node, Weight};
 pub use placement::Placement;
-pub use plan::{dues, plan_tokens};
+pub use plan::{Load, dues, loads_of, plan_by_load, plan_tokens};
 pub use replication::Replication;
 pub use ring::{NodeIndex, Ring};
 pub use tally::{Shortfall, Tally};

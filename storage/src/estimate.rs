@@ -1,11 +1,13 @@
-//! Tells about how many partitions a table has, without reading it.
+//! Tells about how many partitions a table has and how large they are, without reading it.
+
+use std::collections::BTreeMap;
 
 use gyre_ring::Token;
 
 use crate::disk::Wait;
 use crate::error::Result;
 use crate::read::Merger;
-use crate::{Position, Store, TableId, TokenRange};
+use crate::{Key, Position, Store, TableId, TokenRange};
 
 /// How many partitions of a range are looked at. That leaves it wrong by about 6%.
 const SAMPLE: u64 = 256;
@@ -25,6 +27,22 @@ impl Store {
             (next, seen) = (merger.key_after(key.as_ref(), last)?, seen + 1);
         }
         Ok(seen)
+    }
+
+    /// Visits stretches of the table's files, each with the token at which it ends and its bytes. Blocks.
+    pub fn weigh(&self, table: TableId, mut visit: impl FnMut(Token, u64)) -> Result<()> {
+        self.view(table)?.runs.files().try_for_each(|file| file.weigh(|key, bytes| visit(key.token, bytes)))
+    }
+
+    /// The partitions that are among the largest of some file or memtable, with their bytes in those. Blocks.
+    pub fn largest_partitions(&self, table: TableId) -> Result<BTreeMap<Key, u64>> {
+        let (view, mut sizes) = (self.view(table)?, BTreeMap::new());
+        let mut add = |(key, bytes): (Key, u64)| *sizes.entry(key).or_default() += bytes;
+        for file in view.runs.files() {
+            file.largest((self.sizes.block, self.sizes.section))?.iter().cloned().for_each(&mut add);
+        }
+        view.memtables.iter().flat_map(|memtable| memtable.largest()).for_each(add);
+        Ok(sizes)
     }
 
     /// What the table takes in files and in memory.

@@ -16,7 +16,7 @@ use crate::log::{self, Batch, Log};
 use crate::manifest::{Entry, Manifest};
 use crate::space::Space;
 use crate::view::{Runs, View};
-use crate::{Page, Read, Record, Scope, Sizes, TableId, read};
+use crate::{Page, Read, Record, Sizes, TableId, read};
 
 type Views = BTreeMap<TableId, Arc<View>>;
 
@@ -167,10 +167,7 @@ impl Store {
     pub fn read(&self, read: &Read, wait: Wait) -> Result<Page> {
         let views = self.views.load();
         let view = views.get(&read.table).ok_or(Error::NoTable(read.table))?;
-        let (first, last) = match &read.scope {
-            Scope::Partition(key) => (key.token, key.token),
-            Scope::Range { from, last } => (from.key.token, *last),
-        };
+        let (first, last) = (read.first_token(), read.scope.last_token());
         view.check(first, last)?;
         let page = read::page(view.sources(first, last), read, self.sizes.page, wait)?;
         match Purger::hiding(view, read.now, wait) {

@@ -77,6 +77,10 @@ impl Core {
             Control::Settle(needed) => Answer::Settled(self.settle(needed).await).into(),
             Control::Repair(step) => self.take_repair_step(peer.id, epoch, step).await,
             Control::Export(order) => self.export(peer, order).await,
+            Control::Sightings => Answer::Sightings(self.node.sightings().await).into(),
+            Control::Points(measure, most) => {
+                Answer::Points(self.node.points(measure, most as usize).await).into()
+            }
             Control::Traces(table, read) => self.traces_for_peer(&table, &read),
             Control::Pull(stream) => self.pull(peer, stream).await,
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
 
 use gyre_query::system::{ClusterView, NodeView};
@@ -34,6 +35,8 @@ pub(crate) struct View {
     pub schema_version: u128,
     /// By [`gyre_query::Table::id`].
     pub tables: BTreeMap<u128, TableRoute>,
+    /// For reads and for writes, by the same ids, of the tables that have either.
+    pub rate_limits: BTreeMap<u128, [Option<NonZeroU32>; 2]>,
     /// The same ids, by storage.
     stored: BTreeMap<TableId, u128>,
     /// `None` if this node is not a member.
@@ -125,10 +128,12 @@ impl View {
 
         let me = rings[0].index_of(id);
         let schema = schemas.swap_remove(switched.into());
+        let limits = metadata.schema.tables().map(|table| (table.id, table.rate_limits()));
         let is_altered = schema != metadata.schema;
         Self {
             schema_version: metadata.schema_version ^ u128::from(is_altered),
             schema,
+            rate_limits: limits.filter(|(_, limits)| *limits != [None; 2]).collect(),
             stored: tables.iter().map(|(&id, route)| (route.storage, id)).collect(),
             tables,
             me,

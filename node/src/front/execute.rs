@@ -16,6 +16,7 @@ use crate::coordinator::{Origin, Target, finish_all};
 use crate::core::Core;
 use crate::error::{RequestError, WriteKind};
 use crate::memory::Lease;
+use crate::skew::Access;
 use crate::trace;
 
 #[derive(Clone, Copy, Debug)]
@@ -128,6 +129,10 @@ impl Core {
         if let Some(fault) = moment.stamp.and_then(|_| self.node.wall.fault()) {
             return Err(RequestError::WrongClock(fault));
         }
+        effect.each_partition(|table, key, bytes| {
+            self.watch(table, key, Access::Write, bytes);
+            self.throttle(&birth.view, table, key.token, Access::Write)
+        })?;
         let origin = Origin { stamp: moment.stamp, ..Origin::born(birth.view.metadata.epoch) };
         let outcome = match effect {
             Effect::Plain(mut mutations) if mutations.len() == 1 => {
@@ -143,7 +148,7 @@ impl Core {
         outcome
     }
 
-    async fn take_effect(
+    pub(super) async fn take_effect(
         self: &Rc<Self>,
         effect: Effect<'_>,
         origin: Origin,
@@ -184,6 +189,9 @@ impl Core {
                     edits.resume(&self.read(Target::Table(table), &read, read_level).await?)?;
                 }
                 return Box::pin(self.take_effect(edits.finish(), origin, levels, lease)).await;
+            }
+            Effect::Windowed(windowed) => {
+                return Box::pin(self.write_windowed(*windowed, origin, levels, lease)).await;
             }
             Effect::Conditional(..) if !levels.serial.is_serial() => {
                 return Err(RequestError::invalid("the serial consistency is SERIAL or LOCAL_SERIAL"));

@@ -7,6 +7,7 @@ mod relay;
 mod select;
 mod statements;
 mod system;
+mod windowed;
 
 #[cfg(feature = "fuzz")]
 pub use cql::fuzz_frames;
@@ -14,3 +15,4 @@ pub(crate) use cql::{ClientEvent, Clients, serve as serve_cql};
 pub(crate) use execute::SchemaOutcome;
 pub(crate) use relay::Leg;
 pub(crate) use statements::{Statements, Texts};
+pub(crate) use windowed::Noticed;

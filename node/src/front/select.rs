@@ -10,10 +10,10 @@ use gyre_storage::{Page, Read, Scope};
 use super::execute::{Moment, Options};
 use super::relay::Relay;
 use crate::agreement::{Done, Levels, Operation};
-use crate::coordinator::Target;
 use crate::core::Core;
 use crate::error::{RequestError, Unfinished};
 use crate::memory::Lease;
+use crate::skew::Access;
 
 /// What is set aside for each page of a query that reads several at once.
 pub(super) const PAGE_BYTES: usize = 256 << 10;
@@ -39,11 +39,17 @@ impl Core {
         if !table.is_system() && level == Consistency::Any {
             return Err(RequestError::invalid("ANY is a level for writes; read at ONE or above"));
         }
-        if !table.is_system() && level.is_serial() && !query.is_of_one_partition() {
-            return Err(RequestError::invalid(format!(
-                "a read at {level} must name one partition by its whole key"
-            )));
+        if !table.is_system() && level.is_serial() {
+            query.check_serial()?;
         }
+        let routes = self.routes();
+        if !routes.view.rate_limits.is_empty() {
+            query
+                .partitions()
+                .iter()
+                .try_for_each(|key| self.throttle(&routes.view, table, key.token, Access::Read))?;
+        }
+        drop(routes);
         // The first reads run here: most queries need no more.
         self.advance(&mut query, level, lease).await?;
         lease.settle(request + query.held_bytes());
@@ -86,12 +92,12 @@ impl Core {
                 query.resume(Box::pin(self.read_serially(table, reads, level)).await?)?
             }
             [read] => {
-                let page = self.read(Target::Table(table), read, level).await?;
+                let page = self.read_watched(table, read, level).await?;
                 query.resume([page])?;
             }
             reads => {
                 lease.reserve(lease.bytes() + reads.len() * PAGE_BYTES / 8).await?;
-                let read = |read| Box::pin(self.read(Target::Table(table), read, level));
+                let read = |read| Box::pin(self.read_watched(table, read, level));
                 query.resume(try_join_all(reads.iter().map(read)).await?)?;
             }
         }
@@ -106,6 +112,7 @@ impl Core {
         level: Consistency,
     ) -> Result<Vec<Page>, RequestError> {
         let Scope::Partition(key) = &reads[0].scope else { unreachable!("the query is of one partition") };
+        self.watch(table, key.as_ref(), Access::Read, 0);
         let (operation, levels) =
             (Operation::Read(key.clone(), reads.to_vec()), Levels { serial: level, write: level });
         match self.agree(table, operation, levels).await? {

@@ -1,4 +1,4 @@
-//! Answers reads of the system tables: from the node's view, its store, or every node's traces.
+//! Answers reads of the system tables: from the node's view, its store, or what every node has seen.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -23,6 +23,7 @@ impl Core {
         match Source::of(table) {
             Source::Cluster => system::read(table, read, &view.schema, &view.for_drivers(&self.node)),
             Source::Traces => self.gather_traces(table, read).await,
+            Source::Hot => system::read_hot(table, read, &self.skew().await),
             Source::Sizes => {
                 let mut estimates = Vec::new();
                 for estimated in system::estimated(table, read, &view.schema) {

@@ -23,10 +23,11 @@ use crate::convergence::{Health, RepairAnswer, RepairStep};
 use crate::coordinator::Origin;
 use crate::front::Leg;
 use crate::movement::{Order, Report};
+use crate::skew::{Measure, Point, Sightings};
 use crate::wire::{Inbox, Outbox};
 
 pub(super) const MAGIC: [u8; 8] = *b"gyrelink";
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 /// Bounds a frame, and all that decoding one allocates.
 const LIMIT: usize = 512 << 20;
 
@@ -137,6 +138,9 @@ pub(crate) enum Control {
     /// A read of this table of `system_traces`.
     Traces(String, Read),
     Activity,
+    Sightings,
+    /// Where the load lies, in about so many points at most.
+    Points(Measure, u32),
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -158,6 +162,8 @@ pub(crate) enum Answer {
     },
     Chunk(Chunk),
     Activity(Totals),
+    Sightings(Sightings),
+    Points(Vec<Point>),
 }
 
 impl From<Answer> for Reply {

@@ -104,6 +104,7 @@ impl Draft<'_> {
             Action::Reweigh(id, weight) => self.member(*id)?.weight = *weight,
             Action::ChangeRack(id, rack) => self.member(*id)?.rack.clone_from(rack),
             Action::TakeTokens(id, tokens) => self.give(*id, tokens)?,
+            Action::Reassign(moves) => moves.iter().try_for_each(|(id, tokens)| self.give(*id, tokens))?,
             Action::Rebalance => self.rebalance = true,
             Action::Replicate(alteration) => {
                 let keyspace = self.metadata.schema.keyspace(&alteration.keyspace);

@@ -38,6 +38,8 @@ pub(crate) enum Action {
     ChangeRack(HostId, String),
     Rebalance,
     Replicate(Alteration),
+    /// Each node takes these tokens.
+    Reassign(Vec<(HostId, Vec<Token>)>),
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -62,7 +64,7 @@ impl Action {
             Self::Remove { .. } => "remove",
             Self::Reweigh(..) => "weight",
             Self::TakeTokens(..) | Self::ChangeRack(..) => "move",
-            Self::Rebalance => "rebalance",
+            Self::Rebalance | Self::Reassign(_) => "rebalance",
             Self::Replicate(_) => "replicate",
         }
     }
@@ -107,6 +109,9 @@ impl Task {
             Action::TakeTokens(node, tokens) => format!(" {} tokens to {}", tokens.len(), name(node)),
             Action::ChangeRack(node, rack) => format!(" {} to rack {rack}", name(node)),
             Action::Rebalance => String::new(),
+            Action::Reassign(moves) => {
+                format!(" {} tokens", moves.iter().map(|(_, tokens)| tokens.len()).sum::<usize>())
+            }
             Action::Replicate(alteration) => format!(" keyspace {}", alteration.keyspace),
         };
         let description = format!("{}{details}", action.name());

@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 pub use describe::Describe;
 pub use select::{Baton, Query, Rows, Select, SelectOptions};
-pub use write::{Conditional, Effect, Increment, ListEdits, Mutations, Verdict, Write, batch};
+pub use write::{
+    Conditional, Effect, Increment, ListEdits, Mutations, Notice, Verdict, Windowed, Write, batch,
+};
 
 use crate::error::{Result, invalid, unsupported};
 use crate::expression::{ColumnSpec, Resolver, Value};
@@ -94,7 +96,7 @@ pub fn prepare(text: &str, keyspace: Option<&str>, schema: &Schema) -> Result<Pr
         Statement::Other(feature) => return Err(unsupported!("{feature}")),
     };
     let partition_key_markers = match &plan {
-        Plan::Select(select) => select.restrictions().partition_key_markers(),
+        Plan::Select(select) => select.partition_key_markers(),
         Plan::Write(write) => write.partition_key_markers(),
         Plan::Schema(_) | Plan::Describe(_) | Plan::Use(_) => None,
     };

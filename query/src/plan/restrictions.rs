@@ -111,7 +111,11 @@ impl Restrictions {
             let sides: SmallVec<[_; 2]> = match (operator, right) {
                 (Operator::NotEqual, _) => return Err(invalid!("WHERE cannot use !=")),
                 (Operator::IsNot, _) => return Err(invalid!("IS NOT NULL is only for materialized views")),
-                (Operator::Like, _) => return Err(unsupported!("LIKE")),
+                (Operator::Like, _) if !is_ordered_text(left, table) => {
+                    return Err(unsupported!(
+                        "LIKE, except on text in the partition key of a table sharded by range"
+                    ));
+                }
                 (Operator::Between, Term::Tuple(ends)) => {
                     smallvec![(Operator::GreaterOrEqual, &ends[0]), (Operator::LessOrEqual, &ends[1])]
                 }
@@ -326,6 +330,12 @@ impl Span {
             terms.iter().zip(columns).map(|(term, column)| resolver.value(term, &column.name, &column.ty));
         Ok(Expr::Composite(self.ty(columns), values.collect::<Result<_>>()?))
     }
+}
+
+fn is_ordered_text(term: &Term, table: &Table) -> bool {
+    let column = if let Term::Column(name) = term { table.column(name) } else { None };
+    column.is_some_and(|it| it.kind == ColumnKind::Partition && it.ty.is_text())
+        && table.sharded_by() == Some("range")
 }
 
 fn tuple_span(terms: &[Term], table: &Table) -> Result<Span> {

@@ -1,6 +1,6 @@
 //! The statements that would create what a schema holds, laid out as Cassandra's DESCRIBE does.
 
-use super::options::{RETIRED_OPTIONS, table_option_columns};
+use super::options::{RETIRED_OPTIONS, own_option_columns, table_option_columns};
 use super::{Column, Keyspace, Table, describe_replication};
 use crate::convert::literal;
 use crate::error::Result;
@@ -63,6 +63,11 @@ pub(crate) fn create_table(table: &Table) -> Result<String> {
     for (name, ty, default) in table_option_columns() {
         let value = table.options.get(name).or((!RETIRED_OPTIONS.contains(&name)).then_some(&default));
         if let Some(value) = value {
+            options.push(format!("{name} = {}", literal(&ty, Some(value))?));
+        }
+    }
+    for (name, ty) in own_option_columns() {
+        if let Some(value) = table.options.get(name) {
             options.push(format!("{name} = {}", literal(&ty, Some(value))?));
         }
     }

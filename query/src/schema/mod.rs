@@ -25,7 +25,7 @@ use gyre_storage::TableId;
 
 pub(crate) use create::{create_keyspace, create_table, create_type};
 pub use events::{EventKind, EventTarget, SchemaEvent};
-pub(crate) use options::table_option_columns;
+pub(crate) use options::{own_option_columns, table_option_columns};
 pub(crate) use replication::describe_replication;
 pub use statement::SchemaStatement;
 pub use table::{Column, ColumnKind, Table};

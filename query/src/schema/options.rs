@@ -4,15 +4,16 @@
 //! so they are checked and echoed even though most change nothing in Gyre.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use super::Table;
 use crate::error::{Error, Result, did_you_mean, excerpt, unsupported};
 use crate::expression::label;
-use crate::limits;
 use crate::syntax::ast::{Property, Term};
 use crate::types::{Type, scalar, wire};
+use crate::{limits, shard};
 
-pub(super) type TextMap = BTreeMap<String, String>;
+pub(crate) type TextMap = BTreeMap<String, String>;
 
 /// Options go into every copy of the schema, so they must stay small.
 const OPTION_BYTES: usize = 16 << 10;
@@ -53,6 +54,13 @@ const TABLE_OPTIONS: [(&str, Kind, &str); 20] = [
     ("speculative_retry", Kind::Text, "99p"),
 ];
 
+/// Those that Cassandra lacks. They have no defaults, and are shown only if they are set.
+const OWN_OPTIONS: [(&str, Kind, &str); 2] =
+    [(RATE_LIMIT, Kind::Map(rate_limit), ""), (shard::OPTION, Kind::Map(|_| Ok(())), "")];
+
+const RATE_LIMIT: &str = "per_partition_rate_limit";
+const RATES: [&str; 2] = ["max_reads_per_second", "max_writes_per_second"];
+
 /// Cassandra 5.0 no longer takes these, so DESCRIBE shows them only if they were set.
 pub(super) const RETIRED_OPTIONS: [&str; 2] = ["dclocal_read_repair_chance", "read_repair_chance"];
 
@@ -85,6 +93,25 @@ pub(crate) fn table_option_columns() -> impl Iterator<Item = (&'static str, Type
         };
         (name, kind.ty(), value.expect("defaults are valid"))
     })
+}
+
+pub(crate) fn own_option_columns() -> impl Iterator<Item = (&'static str, Type)> {
+    OWN_OPTIONS.into_iter().map(|(name, kind, _)| (name, kind.ty()))
+}
+
+impl Table {
+    /// An option that is a map, if it was set.
+    pub(crate) fn text_map(&self, name: &str) -> Option<TextMap> {
+        let mut rest = self.options.get(name)?.get(4..)?;
+        let mut next = || String::from_utf8(wire::take_item(&mut rest).ok()??.into()).ok();
+        Some(std::iter::from_fn(|| Some((next()?, next()?))).collect())
+    }
+
+    /// The most reads, and the most writes, that a node lets one partition have in a second.
+    pub fn rate_limits(&self) -> [Option<NonZeroU32>; 2] {
+        let map = self.text_map(RATE_LIMIT).unwrap_or_default();
+        RATES.map(|name| map.get(name)?.parse().ok())
+    }
 }
 
 /// An option as written, with the statement's text for errors to point into.
@@ -161,11 +188,12 @@ pub(super) struct TableOptions(BTreeMap<String, Vec<u8>>);
 
 impl TableOptions {
     pub fn new(properties: &[Property], text: &str) -> Result<Self> {
-        let lacking = ["id", "sharding", "extensions"];
-        let known: Vec<_> = TABLE_OPTIONS.iter().map(|(name, ..)| *name).chain(lacking).collect();
+        let lacking = ["id", "extensions"];
+        let all = || TABLE_OPTIONS.iter().chain(&OWN_OPTIONS);
+        let known: Vec<_> = all().map(|(name, ..)| *name).chain(lacking).collect();
         let mut options = BTreeMap::new();
         for (name, setting) in Setting::all(properties, &known, text)? {
-            let Some(&(_, kind, _)) = TABLE_OPTIONS.iter().find(|(known, ..)| *known == name) else {
+            let Some(&(_, kind, _)) = all().find(|(known, ..)| *known == name) else {
                 // Cassandra's DESCRIBE prints `extensions = {}` for every table.
                 if name == "extensions" && setting.map()?.is_empty() {
                     continue;
@@ -232,6 +260,14 @@ fn caching(map: &mut TextMap) -> Result<()> {
     } else {
         Err(Error::Config("caching takes only 'keys' and 'rows_per_partition'".into()))
     }
+}
+
+fn rate_limit(map: &mut TextMap) -> Result<()> {
+    if map.iter().all(|(name, rate)| RATES.contains(&name.as_str()) && rate.parse::<NonZeroU32>().is_ok()) {
+        return Ok(());
+    }
+    let [reads, writes] = RATES;
+    Err(Error::Config(format!("{RATE_LIMIT} takes '{reads}' and '{writes}', each a whole number above 0")))
 }
 
 fn compaction(map: &mut TextMap) -> Result<()> {

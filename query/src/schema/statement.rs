@@ -11,7 +11,7 @@ use super::{Column, Keyspace, Schema, SchemaChange, Table, user_type};
 use crate::error::{Error, Result, invalid, unsupported};
 use crate::syntax::ast::{self, Alteration, Definition, Properties, QualifiedName, TypeAction};
 use crate::types::Type;
-use crate::{limits, system};
+use crate::{limits, shard, system};
 
 /// CREATE, ALTER, DROP or TRUNCATE, of a keyspace, a table or a type.
 #[derive(Debug)]
@@ -137,6 +137,7 @@ impl SchemaStatement {
                 }
                 let mut table = table.clone();
                 table.bind_types(&keyspace.types)?;
+                shard::check(&table, None)?;
                 // The storage id makes the uuid unique even if the random bits repeat.
                 let bits =
                     xxhash_rust::xxh3::xxh3_128_with_seed(&random.to_be_bytes(), schema.next_storage.0);
@@ -167,6 +168,7 @@ impl SchemaStatement {
                 edit.apply(&mut table)?;
                 table.bind_types(&keyspace.types)?;
                 table.check_counters(Error::Config)?;
+                shard::check(&table, Some(old))?;
             }
             Action::Truncate(_) => table.storage = schema.next_storage,
             _ => return Ok(Some(SchemaChange::DropTable { keyspace: table.keyspace, name: table.name })),

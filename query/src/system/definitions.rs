@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use gyre_storage::ColumnId;
 
-use crate::schema::{Column, ColumnKind, Table, table_option_columns};
+use crate::schema::{Column, ColumnKind, Table, own_option_columns, table_option_columns};
 use crate::syntax::ast::{Action, Statement};
 use crate::syntax::{parse_statement, split_script};
 
@@ -32,7 +32,9 @@ fn define(cql: &str) -> Table {
     .into_uuid()
     .as_u128();
     if table.column("extensions").is_some() {
-        for (option, ty, _) in table_option_columns() {
+        for (option, ty) in
+            table_option_columns().map(|(option, ty, _)| (option, ty)).chain(own_option_columns())
+        {
             let column = Column { id: ColumnId(0), name: option.into(), ty, kind: ColumnKind::Regular };
             table.add_column(column).expect("options have distinct names");
         }

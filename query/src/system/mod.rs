@@ -5,6 +5,7 @@
 //! read asks for from the schema and the node's view of the cluster.
 
 mod definitions;
+mod hot;
 mod rows;
 mod sizes;
 mod traces;
@@ -14,6 +15,7 @@ use std::net::IpAddr;
 use gyre_ring::{HostId, Token};
 
 pub(crate) use self::definitions::tables;
+pub use self::hot::{HotPartition, Skew, read_hot};
 pub use self::rows::read;
 pub use self::sizes::{SizeEstimate, estimated, read_sizes};
 pub use self::traces::{Trace, read_traces};
@@ -37,6 +39,8 @@ pub enum Source {
     Traces,
     /// See [`read_sizes`].
     Sizes,
+    /// See [`read_hot`].
+    Hot,
 }
 
 impl Source {
@@ -44,6 +48,7 @@ impl Source {
         match (table.keyspace.as_str(), table.name.as_str()) {
             ("system_traces", _) => Self::Traces,
             ("system", "size_estimates") => Self::Sizes,
+            ("system", "hot_partitions") => Self::Hot,
             _ => Self::Cluster,
         }
     }

@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use gyre_storage::{Cell, Content, KeyRef, Marker, MemoryTable, Mutation, Page, Read, Scope, Timestamp};
 
 use super::{CQL_VERSION, ClusterView, KEYSPACES, NodeView, PARTITIONER, RELEASE_VERSION, tables};
-use crate::schema::{ColumnKind, Schema, Table, describe_replication, table_option_columns};
+use crate::schema::{
+    ColumnKind, Schema, Table, describe_replication, own_option_columns, table_option_columns,
+};
 use crate::types::{UserType, order, wire};
 
 /// Drivers expect the one virtual keyspace to be described by itself, not by `system_schema`.
@@ -178,6 +180,8 @@ fn describe_table(table: &Table) -> Fields {
         table_option_columns()
             .map(|(name, _, default)| (name, table.options.get(name).cloned().unwrap_or(default))),
     );
+    fields
+        .extend(own_option_columns().filter_map(|(name, _)| Some((name, table.options.get(name)?.clone()))));
     fields
 }
 

@@ -27,6 +27,12 @@ CREATE TABLE system.size_estimates (
     PRIMARY KEY (keyspace_name, table_name, range_start, range_end)
 );
 
+CREATE TABLE system.hot_partitions (
+    keyspace_name text, table_name text, partition_token bigint, partition_key text, shard text, remedy text,
+    reads_per_second double, writes_per_second double, bytes_per_second double, share double, size bigint,
+    PRIMARY KEY (keyspace_name, table_name, partition_token)
+);
+
 CREATE TABLE system.prepared_statements (prepared_id blob PRIMARY KEY, logged_keyspace text, query_string text);
 
 CREATE TABLE system."IndexInfo" (table_name text, index_name text, value blob, PRIMARY KEY (table_name, index_name));

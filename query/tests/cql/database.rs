@@ -1,12 +1,13 @@
 //! The least server that can run plans: a schema, tables in memory and a clock.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use bincode::{Decode, Encode};
 use gyre_query::system::{self, ClusterView, NodeView};
 use gyre_query::{
-    ColumnSpec, Effect, Environment, Increment, Plan, Prepared, Query, Result, Rows, Schema, SchemaEvent,
-    Select, SelectOptions, Table, Value, prepare,
+    ColumnSpec, Effect, Environment, Increment, Notice, Plan, Prepared, Query, Result, Rows, Schema,
+    SchemaEvent, Select, SelectOptions, Table, Value, prepare,
 };
 use gyre_ring::{HostId, Token};
 use gyre_storage::{
@@ -54,6 +55,9 @@ pub struct Database {
     pub replica_rows: u32,
     /// Whether queries are handed to another node and back as they go.
     relays: bool,
+    /// How many reads it has served.
+    pub reads: Cell<usize>,
+    noticed: BTreeMap<u128, Timestamp>,
     keyspace: String,
     tables: BTreeMap<TableId, MemoryTable>,
 }
@@ -66,6 +70,8 @@ impl Database {
             clock: Clock(1_704_067_200_000_000),
             replica_rows: u32::MAX,
             relays: false,
+            reads: Cell::new(0),
+            noticed: BTreeMap::new(),
             keyspace: "ks".into(),
             tables: BTreeMap::new(),
         };
@@ -127,6 +133,19 @@ impl Database {
                 mutation.inspect(|mutation| self.write(table, mutation));
                 return Ok(Outcome::Verdict(conditional.columns(&verdict), forwarded(&verdict).into_rows()?));
             }
+            Effect::Windowed(mut windowed) => {
+                while let Some((table, read)) = windowed.read() {
+                    windowed.resume(&self.read(table, &read))?;
+                }
+                let (notices, effect) = windowed.finish();
+                for Notice { table, mutation, id, needed, timestamp } in notices {
+                    if self.noticed.get(&id).is_none_or(|&written| written < needed) {
+                        self.write(table, &mutation);
+                        self.noticed.insert(id, timestamp);
+                    }
+                }
+                return self.apply(effect);
+            }
             Effect::ListEdits(mut edits) => {
                 while let Some((table, read)) = edits.read() {
                     edits.resume(&self.read(table, &read))?;
@@ -162,6 +181,7 @@ impl Database {
 
     pub fn read(&self, table: &Table, read: &Read) -> Page {
         let read = Read { rows: read.rows.min(self.replica_rows), ..read.clone() };
+        self.reads.update(|reads| reads + 1);
         if table.is_system() {
             return system::read(table, &read, &self.schema, &cluster());
         }
@@ -184,7 +204,7 @@ impl Database {
         Ok(query.finish())
     }
 
-    fn advance(&self, query: &mut Query) -> Result<()> {
+    pub fn advance(&self, query: &mut Query) -> Result<()> {
         let pages: Vec<_> = query.reads().iter().map(|read| self.read(query.table(), read)).collect();
         if pages.is_empty() { Ok(()) } else { query.resume(pages) }
     }

@@ -7,6 +7,7 @@ mod drafts;
 mod hostile;
 mod interface;
 mod scripts;
+mod shards;
 mod slices;
 mod values;
 

@@ -9,12 +9,14 @@
 //! every node. Fewer copies are evened out as far as that costs little.
 
 mod due;
+mod load;
 mod regroup;
 mod slide;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use due::dues;
+pub use load::{Load, loads_of, plan_by_load};
 use slide::{Before, Slider};
 
 use crate::token::RING_SIZE;

@@ -20,11 +20,12 @@ mod filter;
 mod image;
 mod index;
 mod search;
+mod weights;
 mod writer;
 
 use std::io::ErrorKind;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use bincode::{Decode, Encode};
 use gyre_ring::Token;
@@ -32,7 +33,7 @@ use gyre_ring::Token;
 use crate::codec::Reader;
 use crate::disk::{self, Disk, File, Mode, Wait};
 use crate::error::{Doing, Error, Result};
-use crate::model::{Bounds, Census, KeyBytes, Position, Seconds, Slice, Summary};
+use crate::model::{Bounds, Census, Key, KeyBytes, Position, Seconds, Slice, Summary};
 use crate::read::{Shadow, Target};
 use crate::{Shard, TokenRange, record};
 pub(crate) use block::BlockReader;
@@ -83,6 +84,7 @@ pub(crate) struct TableFile {
     /// Orders it among repairs. The manifest has it.
     generation: AtomicU64,
     rests_until: AtomicU64,
+    largest: OnceLock<Vec<(Key, u64)>>,
 }
 
 /// What a file has for a target.
@@ -116,7 +118,19 @@ impl TableFile {
         let last_tokens = catalog.sections.iter().map(|section| section.end.key.token).collect();
         let indexes = catalog.sections.iter().map(|_| Slot::default()).collect();
         let (cache, generation, rests_until) = (cache.clone(), u64::MAX.into(), 0.into());
-        Ok(Self { number, size, name, file, catalog, last_tokens, indexes, cache, generation, rests_until })
+        Ok(Self {
+            number,
+            size,
+            name,
+            file,
+            catalog,
+            last_tokens,
+            indexes,
+            cache,
+            generation,
+            rests_until,
+            largest: OnceLock::new(),
+        })
     }
 
     pub fn generation(&self) -> u64 {

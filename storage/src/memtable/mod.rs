@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use gyre_ring::Token;
 use parking_lot::Mutex;
 
-use crate::model::{Bounds, KeyRef, MutationRef, Page, Piece, Pieces, Read, Summary, merge};
+use crate::model::{Bounds, Key, KeyRef, MutationRef, Page, Piece, Pieces, Read, Summary, merge};
 use crate::read::{self, Source, Target};
 use crate::shard::offset;
 use crate::{Mutation, Sizes, Wait};
@@ -25,6 +25,7 @@ const STRIPE_BITS: u32 = 5;
 const BUCKET_LOAD: usize = 12;
 /// A scan copies about this much under one hold of a lock.
 const SCAN_BYTES: usize = 8 << 10;
+const LARGEST: usize = 8;
 
 pub(crate) struct Memtable {
     /// It takes the log's groups from this one on, until a later memtable starts.
@@ -112,6 +113,22 @@ impl Memtable {
         *self.summary.lock()
     }
 
+    /// The largest few partitions of each stripe, with their bytes.
+    pub fn largest(&self) -> impl Iterator<Item = (Key, u64)> {
+        self.stripes.iter().flat_map(|stripe| {
+            let stripe = stripe.0.lock();
+            let wide = stripe.buckets.iter().flatten().filter_map(|slot| match &slot.held {
+                Held::Wide(wide) if wide.bytes as usize > 4 * self.sizes.block => {
+                    Some((slot, wide.bytes as u64))
+                }
+                _ => None,
+            });
+            let mut wide: Vec<_> = wide.collect();
+            wide.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
+            Vec::from_iter(wide.into_iter().take(LARGEST).map(|(slot, bytes)| (slot.key().to_key(), bytes)))
+        })
+    }
+
     pub fn holds(&self, key: KeyRef) -> bool {
         self.stripes[stripe_of(key.token)].0.lock().get(key).is_some()
     }
@@ -187,7 +204,11 @@ impl Buckets {
             }
         };
         match &mut slot.held {
-            Held::Wide(wide) => wide.apply(piece.partition(), piece_size, scratch),
+            Held::Wide(wide) => {
+                let grown = wide.apply(piece.partition(), piece_size, scratch);
+                wide.bytes += grown;
+                grown
+            }
             Held::Small(bytes) => {
                 let (before, old) = (footprint(bytes.len()), MutationRef(bytes).partition());
                 scratch.clear();
@@ -199,9 +220,10 @@ impl Buckets {
                     *bytes = scratch[..].into();
                     return footprint(bytes.len()) - before;
                 }
-                let (wide, after) = Wide::new(key.bytes, merged, piece_size);
+                let wide = Wide::new(key.bytes, merged, piece_size);
+                let grown = wide.bytes - before;
                 slot.held = Held::Wide(Box::new(wide));
-                after - before
+                grown
             }
         }
     }

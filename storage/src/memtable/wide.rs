@@ -21,6 +21,8 @@ const HEADER: &[u8] = Bounds::START;
 
 pub(super) struct Wide {
     pub key: KeyBytes,
+    /// What it takes of memory.
+    pub bytes: isize,
     /// The partition's deletion and static row.
     header: Box<[u8]>,
     /// Its rows and range tombstones, by where each piece ends. The last ends at [`Bounds::END`].
@@ -62,14 +64,14 @@ fn encode(parts: &[Partition]) -> Box<[u8]> {
 }
 
 impl Wide {
-    /// Returns it with the bytes that it takes.
-    pub fn new(key: &[u8], partition: Partition, piece_size: usize) -> (Self, isize) {
+    pub fn new(key: &[u8], partition: Partition, piece_size: usize) -> Self {
         let header = encode(&[partition.header()]);
-        let mut wide = Self { key: key.into(), header, pieces: BTreeMap::new(), patches: BTreeMap::new() };
+        let mut wide =
+            Self { key: key.into(), bytes: 0, header, pieces: BTreeMap::new(), patches: BTreeMap::new() };
         let bytes = wide.insert(partition, Bounds::END, piece_size);
-        let bytes =
+        wide.bytes =
             bytes + footprint(size_of::<Self>() + key.len()) + footprint(wide.header.len()) + 6 * ENTRY;
-        (wide, bytes)
+        wide
     }
 
     /// Returns by how many bytes it grew.

@@ -10,8 +10,8 @@ use gyre_ring::Token;
 use smallvec::SmallVec;
 
 use super::{
-    Bounds, Key, KeyRef, Mutation, MutationRef, Partition, Piece, Pieces, Position, Seconds, Slice, Summary,
-    TableId, Timestamp, merge,
+    Bounds, Key, KeyRef, Mutation, MutationRef, Partition, PartitionWriter, Piece, Pieces, Position, Row,
+    Seconds, Slice, Summary, TableId, Timestamp, merge,
 };
 
 /// Which partitions a read covers.
@@ -38,6 +38,16 @@ pub struct Read {
     pub rows: u32,
     /// Decides which rows count as live.
     pub now: Seconds,
+}
+
+impl Scope {
+    #[inline]
+    pub fn last_token(&self) -> Token {
+        match self {
+            Self::Partition(key) => key.token,
+            Self::Range { last, .. } => *last,
+        }
+    }
 }
 
 impl Read {
@@ -75,6 +85,18 @@ pub struct Page {
 }
 
 impl Page {
+    /// The rows of each partition come together, and rise.
+    pub fn of_rows(rows: &[(KeyRef, Row)], resume: Option<Position>) -> Self {
+        let mut pieces = Vec::with_capacity(rows.iter().map(|(_, row)| row.size()).sum::<usize>() + 64);
+        for rows in rows.chunk_by(|a, b| a.0 == b.0) {
+            Piece::write(&mut pieces, rows[0].0, Bounds::ALL, |out| {
+                let mut writer = PartitionWriter::new(out, None);
+                rows.iter().for_each(|&(_, row)| writer.copy_row(row));
+            });
+        }
+        Self { pieces, resume }
+    }
+
     #[inline]
     pub fn partitions(&self) -> impl Iterator<Item = (KeyRef<'_>, Partition<'_>)> {
         Pieces(&self.pieces).map(|piece| (piece.key, piece.partition()))

@@ -80,6 +80,11 @@ impl<'a> Partition<'a> {
             .filter(|range| !range.bounds.is_empty())
     }
 
+    /// The range tombstone that covers this key.
+    pub fn deletion_over(&self, clustering: &[u8]) -> Option<Deletion> {
+        self.ranges().find(|range| range.bounds.contains(clustering)).map(|range| range.deletion)
+    }
+
     #[inline]
     pub(crate) fn has_ranges(&self) -> bool {
         !self.ranges.is_empty() && self.ranges().next().is_some()
@@ -319,7 +324,7 @@ impl<'a> PartitionWriter<'a> {
     }
 
     #[inline]
-    pub(crate) fn copy_row(&mut self, row: Row) {
+    pub fn copy_row(&mut self, row: Row) {
         self.out.put_bytes(row.clustering);
         self.out.put_bytes(row.body);
     }

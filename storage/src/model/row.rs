@@ -59,6 +59,19 @@ impl<'a> Row<'a> {
         cells.marker.is_some_and(|marker| marker.is_live(now)) || cells.any(|cell| cell.value(now).is_some())
     }
 
+    /// About its bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.clustering.len() + self.body.len() + 4
+    }
+
+    /// The same row under another key.
+    #[inline]
+    #[must_use]
+    pub fn at(self, clustering: &'a [u8]) -> Self {
+        Self { clustering, ..self }
+    }
+
     pub(crate) fn is_well_formed(&self) -> bool {
         let Some(mut cells) = Cells::new(self.body) else { return false };
         let mut previous = None;

@@ -87,6 +87,7 @@ impl From<RequestError> for ApiError {
             WrongClock(_) => (StatusCode::SERVICE_UNAVAILABLE, "wrong_clock"),
             Declined(_) => (StatusCode::SERVICE_UNAVAILABLE, "declined"),
             Repair(_) => (StatusCode::SERVICE_UNAVAILABLE, "unrepaired"),
+            Throttled { .. } => (StatusCode::TOO_MANY_REQUESTS, "throttled"),
             Overloaded | Contended => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Write(Unfinished { failure: None, .. }, _)
             | Read(Unfinished { failure: None, .. })

@@ -2,6 +2,8 @@
 
 mod test;
 
+use gyre_storage::KeyBytes;
+
 pub(super) use self::test::{Comparison, Part, Test, comparable};
 use super::restrictions::Choice;
 use crate::error::{Result, invalid, require};
@@ -94,7 +96,15 @@ impl Predicate {
         }
     }
 
-    fn is_whole(&self) -> bool {
+    pub fn is_equality(&self) -> bool {
+        self.comparison == Comparison::Equal && matches!(self.operands, Choice::One(_))
+    }
+
+    pub fn is_range(&self) -> bool {
+        self.comparison.needs_order()
+    }
+
+    pub fn is_whole(&self) -> bool {
         matches!(self.subject, Subject::Fixed(Part::Whole))
     }
 
@@ -127,7 +137,8 @@ impl Predicate {
                     || !(self.comparison.needs_order() || matches!(part, Part::AnyKey | Part::AnyValue)),
                 "{name} can be compared with null only by =, != and IN"
             );
-            values.push(value.map(|value| comparable(&self.operand_type, value)).transpose()?);
+            let encode = if self.comparison == Comparison::Prefix { prefix } else { comparable };
+            values.push(value.map(|value| encode(&self.operand_type, value)).transpose()?);
             Ok(())
         };
         match &self.operands {
@@ -143,6 +154,15 @@ impl Predicate {
         }
         Ok(Test { ty: self.ty.clone(), part, comparison: self.comparison, values })
     }
+}
+
+/// What the encodings begin with of all texts that are LIKE `pattern`.
+fn prefix(ty: &Type, pattern: &[u8]) -> Result<KeyBytes> {
+    let text = pattern.strip_suffix(b"%").filter(|text| !text.contains(&b'%'));
+    let text = text.ok_or_else(|| invalid!("LIKE takes a pattern with one %, at its end: 'prefix%'"))?;
+    let mut encoded = comparable(ty, text)?;
+    encoded.0.truncate(encoded.len().saturating_sub(2));
+    Ok(encoded)
 }
 
 /// What a relation compares, with the name and type that a marker for its operand has.

@@ -38,6 +38,8 @@ pub(in crate::plan) enum Comparison {
     LessOrEqual,
     Greater,
     GreaterOrEqual,
+    /// Of text. What is given lacks the end of its encoding.
+    Prefix,
 }
 
 impl Comparison {
@@ -49,6 +51,7 @@ impl Comparison {
             Operator::LessOrEqual => Self::LessOrEqual,
             Operator::Greater => Self::Greater,
             Operator::GreaterOrEqual => Self::GreaterOrEqual,
+            Operator::Like => Self::Prefix,
             _ => Self::Equal,
         }
     }
@@ -67,6 +70,7 @@ impl Comparison {
             Self::Equal => found == given,
             Self::NotEqual => found != given,
             _ if found.is_none() => false,
+            Self::Prefix => found.iter().zip(given).any(|(found, given)| found.starts_with(given)),
             Self::Less => found < given,
             Self::LessOrEqual => found <= given,
             Self::Greater => found > given,

@@ -61,7 +61,7 @@ impl Select {
             || self.distinct
             || self.per_partition_limit.is_some()
             || !self.filters.is_empty();
-        self.text = (reduces && !self.needs.random).then(|| text.into());
+        self.text = (reduces && !self.needs.random && self.sharding.is_none()).then(|| text.into());
         self
     }
 

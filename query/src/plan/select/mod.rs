@@ -2,6 +2,7 @@
 
 mod baton;
 mod group;
+mod keyed;
 mod paging;
 mod projection;
 mod query;
@@ -21,6 +22,7 @@ use crate::error::{Result, invalid, require, unsupported};
 use crate::expression::{ColumnSpec, Expr, Input, Needs, Resolver, SELECTION, counts_rows, label_without};
 use crate::limits;
 use crate::schema::{ColumnKind, Table};
+use crate::shard::Sharding;
 use crate::syntax::ast::{self, Ordering, Selector, Term};
 use crate::types::Type;
 
@@ -28,6 +30,7 @@ use crate::types::Type;
 #[derive(Debug)]
 pub struct Select {
     table: Arc<Table>,
+    sharding: Option<Sharding>,
     restrictions: Restrictions,
     projection: Projection,
     filters: Vec<Filter>,
@@ -79,7 +82,11 @@ impl Select {
 
         let (restrictions, Filtering { reason, filters }) =
             Restrictions::new(&select.relations, table, resolver)?;
-        if let Some(reason) = reason.as_ref().filter(|_| !select.allow_filtering) {
+        let sharding = Sharding::of(table);
+        let is_keyed = matches!(sharding, Some(Sharding::Range(_)))
+            && !restrictions.restricts_clustering()
+            && keyed::are_one_stretch(&filters);
+        if let Some(reason) = reason.as_ref().filter(|_| !select.allow_filtering && !is_keyed) {
             return Err(invalid!(
                 "{reason}, so this may read far more than it returns; add ALLOW FILTERING if that is fine"
             ));
@@ -99,6 +106,7 @@ impl Select {
             reason.is_some() || grouping.is_some() || select.distinct || per_partition_limit.is_some();
         Ok(Self {
             table: Arc::clone(table),
+            sharding,
             projection: Projection::new(outputs, members, table),
             shows_bare_partitions: table.has_statics()
                 && !restrictions.restricts_clustering()
@@ -122,8 +130,9 @@ impl Select {
         &self.table
     }
 
-    pub(super) fn restrictions(&self) -> &Restrictions {
-        &self.restrictions
+    /// The key alone does not tell which shard a row is in.
+    pub(super) fn partition_key_markers(&self) -> Option<Vec<u16>> {
+        self.restrictions.partition_key_markers().filter(|_| self.sharding.is_none())
     }
 }
 

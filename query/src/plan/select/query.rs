@@ -17,10 +17,11 @@ use super::paging::PagingState;
 use super::projection::LiveRow;
 use super::sieve::{Fate, Sieve};
 use super::sink::{Mode, Sink};
-use crate::error::{Result, require};
+use crate::error::{Result, invalid, require};
 use crate::expression::{Bindings, Environment, Expr, Moment, Value};
 use crate::plan::keys::{Few, check_product};
 use crate::schema::Table;
+use crate::shard::{Gather, Sharding, Step};
 
 /// How many parts are read at once.
 const CONCURRENT_READS: usize = 16;
@@ -88,6 +89,8 @@ pub struct Query<'p> {
     /// Answers for later parts, which wait while the current one is read further.
     pub(super) waiting: VecDeque<(Read, Page)>,
     pub(super) sieve: Option<Box<Sieve<'p>>>,
+    /// For a sharded table: what answers its one read, and the reads of shards that this asks for.
+    gather: Option<(Box<dyn Gather + 'p>, Vec<Read>)>,
     pub(super) sink: Sink,
     limit: u64,
     /// Rows that earlier pages returned.
@@ -140,7 +143,14 @@ impl Select {
             Mode::stream(limit.saturating_sub(returned), page_size, options.max_bytes)
         };
 
+        let gather = self.sharding.as_ref().map(|sharding| {
+            let tokens =
+                if let Parts::Tokens(tokens, _) = &parts { tokens.clone() } else { Token::MIN..=Token::MAX };
+            let keys = sieve.as_ref().map_or_else(Slice::all, |sieve| sieve.keys());
+            (sharding.gather(&self.table, tokens, keys), Vec::new())
+        });
         let mut query = Query {
+            gather,
             plan: self,
             values,
             sieve,
@@ -155,6 +165,7 @@ impl Select {
             paging_state: None,
         };
         query.ask(position)?;
+        query.start_gathering()?;
         Ok(query)
     }
 
@@ -194,20 +205,40 @@ impl<'p> Query<'p> {
         &self.plan.table
     }
 
-    /// Whether it names one partition at most, as a SERIAL read must.
-    pub fn is_of_one_partition(&self) -> bool {
-        matches!(&self.parts, Parts::Partitions { keys, .. } if keys.len() <= 1)
+    /// The partitions that it names. A scan names none.
+    pub fn partitions(&self) -> &[Key] {
+        if let Parts::Partitions { keys, .. } = &self.parts { keys } else { &[] }
+    }
+
+    /// A SERIAL read must keep to one partition, and to one shard of it.
+    pub fn check_serial(&self) -> Result<()> {
+        let slices = match &self.parts {
+            Parts::Partitions { keys, slices } if keys.len() <= 1 => slices,
+            _ => return Err(invalid!("a serial read must name one partition by its whole key")),
+        };
+        let is_in_one_shard = |sharding: &Sharding| match (sharding, &slices[..]) {
+            (_, [slice]) => sharding.is_in_one_shard(slice),
+            _ => matches!(sharding, Sharding::Range(_)) || slices.is_empty(),
+        };
+        require!(
+            self.plan.sharding.as_ref().is_none_or(is_in_one_shard),
+            "{} is sharded, and shards cannot agree as one; a serial read must keep to one row, or to one window of time",
+            self.plan.table
+        );
+        Ok(())
     }
 
     /// The reads to run next, which may run concurrently. None once the query has finished.
     #[inline]
     pub fn reads(&self) -> &[Read] {
-        &self.reads
+        self.gather.as_ref().map_or(&self.reads, |(_, reads)| reads)
     }
 
     /// The memory that it holds for rows.
     pub fn held_bytes(&self) -> usize {
-        self.sink.held_bytes() + self.waiting.iter().map(|(_, page)| page.size()).sum::<usize>()
+        self.gather.as_ref().map_or(0, |(gather, _)| gather.held_bytes())
+            + self.sink.held_bytes()
+            + self.waiting.iter().map(|(_, page)| page.size()).sum::<usize>()
     }
 
     /// The bytes of the rows that this node has added to the result.
@@ -216,8 +247,28 @@ impl<'p> Query<'p> {
     }
 
     /// Takes one page for each of [`reads`](Self::reads), in their order.
+    #[inline]
     pub fn resume(&mut self, pages: impl IntoIterator<Item = Page>) -> Result<()> {
-        let mut pages = pages.into_iter();
+        let Some((gather, asked)) = &mut self.gather else { return self.take_pages(&mut pages.into_iter()) };
+        match gather.resume(&self.reads[0], asked.drain(..).zip(pages).collect())? {
+            Step::Ask(reads) => *asked = reads,
+            Step::Done(page) => {
+                self.take_pages(&mut [page].into_iter())?;
+                self.start_gathering()?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn start_gathering(&mut self) -> Result<()> {
+        if let (Some((gather, asked)), [read]) = (&mut self.gather, &self.reads[..]) {
+            *asked = gather.start(read)?;
+        }
+        Ok(())
+    }
+
+    fn take_pages(&mut self, pages: &mut dyn Iterator<Item = Page>) -> Result<()> {
         let mut answers = std::mem::take(&mut self.reads)
             .into_iter()
             .map(|read| (read, pages.next().expect("one page for each read")));
@@ -272,7 +323,8 @@ impl<'p> Query<'p> {
     fn ask(&mut self, position: Option<Position>) -> Result<()> {
         let wanted = self.rows_to_read();
         let (table, reversed, now) = (self.plan.table.storage, self.plan.reversed, self.moment.seconds());
-        let mut count = self.parts.len().saturating_sub(self.part).min(CONCURRENT_READS);
+        let at_once = if self.gather.is_some() { 1 } else { CONCURRENT_READS };
+        let mut count = self.parts.len().saturating_sub(self.part).min(at_once);
         if wanted == 0 {
             count = 0;
         } else if let (0, Some(sieve)) = (count, &mut self.sieve) {
@@ -297,6 +349,8 @@ impl<'p> Query<'p> {
         if let (Some(position), Some(read)) = (position, self.reads.first_mut()) {
             // A position from a client may only narrow the read.
             let narrows = match &read.scope {
+                // In key order, the gathering sees to that.
+                Scope::Range { .. } if matches!(self.plan.sharding, Some(Sharding::Range(_))) => true,
                 Scope::Range { from, .. } => *from < position,
                 Scope::Partition(_) if reversed => position.clustering < read.slice.end,
                 Scope::Partition(_) => position.clustering > read.slice.start,
@@ -358,7 +412,7 @@ impl<'p> Query<'p> {
             }
 
             let Some(sieve) = &mut self.sieve else { continue };
-            let past = || is_scan.then(|| Position::after(key));
+            let past = || is_scan.then(|| Position::new(key, Bounds::END));
             let goes_on = resume.as_ref().is_some_and(|resume| resume.key.as_ref() == key);
             sieve.is_wide = index == 0 && goes_on && sieve.has_enough();
             if goes_on {

@@ -7,11 +7,11 @@
 use bincode::{Decode, Encode};
 use gyre_storage::{KeyBytes, Slice};
 
-use super::Select;
 use super::group::{Group, GroupState, Grouping};
 use super::projection::LiveRow;
 use super::query::limit;
 use super::sink::Sink;
+use super::{Select, keyed};
 use crate::error::{Result, invalid};
 use crate::expression::Bindings;
 use crate::plan::filter::Filter;
@@ -114,6 +114,11 @@ impl<'p> Sieve<'p> {
             (true, true) if self.is_wide => wanted.min(self.per_partition.saturating_mul(WIDE_PARTITIONS)),
             (true, true) => wanted,
         }
+    }
+
+    /// Bounds the partition keys that pass, in their encoding for order.
+    pub fn keys(&self) -> Slice {
+        keyed::stretch(&self.tests)
     }
 
     fn groups(&self) -> Option<&'p Grouping> {

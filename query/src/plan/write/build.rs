@@ -1,14 +1,15 @@
 //! Turns one statement and its values into mutations.
 
 use gyre_storage::{
-    Cell, ColumnId, Deletion, Expiry, Key, KeyBytes, Marker, Mutation, PartitionWriter, RangeTombstone,
-    Seconds, Timestamp,
+    Cell, ColumnId, Deletion, Expiry, Key, KeyBytes, KeyRef, Marker, Mutation, PartitionWriter,
+    RangeTombstone, Seconds, Timestamp,
 };
 use smallvec::SmallVec;
 
 use super::draft::{NewCell, STATIC_ROW, content, write_cells};
 use super::list::{ListEdit, PendingEdit, Revision};
 use super::operation::{Kind, Places};
+use super::sharded::Shards;
 use super::{Action, Modification, Mutations, Operation};
 use crate::error::{Result, require};
 use crate::expression::{Bindings, Datum};
@@ -21,6 +22,7 @@ pub(super) struct Output<'p> {
     pub mutations: Mutations<'p>,
     pub edits: Vec<PendingEdit<'p>>,
     pub places: Places,
+    pub shards: Shards<'p>,
     bytes: usize,
 }
 
@@ -36,11 +38,24 @@ impl<'p> Output<'p> {
         Ok(())
     }
 
+    /// As [`super::Effect::each_partition`], for changes that are not merged yet.
+    pub fn each_partition<E>(
+        &self,
+        mut visit: impl FnMut(&'p Table, KeyRef, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let changes = self.mutations.iter().map(|(table, it)| (*table, it.key(), it.as_ref().bytes().len()));
+        let edits = self.edits.iter().map(|it| (it.table, it.key.as_ref(), it.edit.size()));
+        let mut all: SmallVec<[_; 1]> = changes.chain(edits).collect();
+        all.sort_unstable_by_key(|&(table, key, _)| (table.storage, key));
+        all.chunk_by(|a, b| (a.0.storage, a.1) == (b.0.storage, b.1))
+            .try_for_each(|same| visit(same[0].0, same[0].1, same.iter().map(|it| it.2).sum()))
+    }
+
     /// Makes the same change, of about `size` bytes, to each partition.
     #[inline]
     fn add(
         &mut self,
-        table: &'p Table,
+        statement: &'p Modification,
         keys: &[Key],
         size: usize,
         deletion: Option<Deletion>,
@@ -49,7 +64,11 @@ impl<'p> Output<'p> {
         for key in keys {
             let size = size + key.bytes.len() + 48;
             self.count(size)?;
-            self.mutations.push((table, Mutation::build(key.as_ref(), size, deletion, &content)));
+            let mutation = Mutation::build(key.as_ref(), size, deletion, &content);
+            match &statement.sharding {
+                None => self.mutations.push((&statement.table, mutation)),
+                Some(sharding) => self.add_sharded(&statement.table, sharding, &mutation)?,
+            }
         }
         Ok(())
     }
@@ -93,7 +112,7 @@ impl Modification {
             Action::Set { cells, marker } => (&cells[..], *marker, None),
             Action::Edit { marker, .. } => return self.edit(*marker, keys, timestamp, bindings, output),
             Action::DeleteRows if self.deletes_partitions() => {
-                return output.add(table, keys, 0, Some(deletion), |_| {});
+                return output.add(self, keys, 0, Some(deletion), |_| {});
             }
             Action::DeleteRows if restrictions.names_rows(table) => (&[][..], false, Some(deletion)),
             Action::DeleteRows => {
@@ -101,7 +120,7 @@ impl Modification {
                 let size =
                     slices.iter().map(|slice| slice.start.len() + slice.end.len() + ROW_OVERHEAD).sum();
                 return output.add(
-                    table,
+                    self,
                     if slices.is_empty() { &[] } else { keys },
                     size,
                     None,
@@ -128,7 +147,7 @@ impl Modification {
             return Ok(());
         }
         let size = rows.iter().map(|clustering| clustering.len() + row_size).sum();
-        output.add(table, keys, size, None, |partition| {
+        output.add(self, keys, size, None, |partition| {
             for clustering in &rows {
                 let mut row = partition.row(clustering, marker, row_deletion);
                 for (column, value) in &cells {
@@ -175,7 +194,11 @@ impl Modification {
                     ttl: expiry.map(|expiry| expiry.ttl),
                 };
                 output.count(key.bytes.len() + edit.size())?;
-                output.edits.push(PendingEdit { table, key: key.clone(), timestamp, edit });
+                let mut pending = PendingEdit { table, key: key.clone(), timestamp, edit };
+                if let Some(sharding) = &self.sharding {
+                    output.shard_edit(sharding, &mut pending, expiry)?;
+                }
+                output.edits.push(pending);
             }
         }
         if rows.is_empty() || (statics.is_empty() && cells.is_empty() && !marker) {
@@ -185,7 +208,7 @@ impl Modification {
         let (static_size, row_size) = (arrange(&mut statics, adds), arrange(&mut cells, adds));
         let size = static_size + rows.iter().map(|clustering| clustering.len() + row_size).sum::<usize>();
         let marker = marker.then_some(Marker { timestamp, expiry });
-        output.add(table, keys, size, None, |partition| {
+        output.add(self, keys, size, None, |partition| {
             partition.statics(|row| write_cells(row, &statics, expiry, now));
             for clustering in &rows {
                 write_cells(&mut partition.row(clustering, marker, None), &cells, expiry, now);

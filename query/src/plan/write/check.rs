@@ -11,6 +11,7 @@ use crate::plan::Catalog;
 use crate::plan::predicate::target;
 use crate::plan::restrictions::{Restrictions, names};
 use crate::schema::{Column, Table};
+use crate::shard::Sharding;
 use crate::syntax::ast::{self, Change, Name, Term};
 use crate::system;
 use crate::types::Type;
@@ -129,6 +130,7 @@ impl Modification {
         };
         Ok(Self {
             table: Arc::clone(table),
+            sharding: Sharding::of(table).map(Box::new),
             restrictions,
             action,
             condition,

@@ -14,10 +14,11 @@ mod increment;
 mod list;
 mod operation;
 mod run;
+mod sharded;
 
 use std::sync::Arc;
 
-use gyre_storage::{ColumnId, Mutation, Timestamp};
+use gyre_storage::{ColumnId, KeyRef, Mutation, Timestamp};
 use smallvec::SmallVec;
 
 pub use self::batch::batch;
@@ -27,11 +28,14 @@ use self::document::Document;
 pub use self::increment::Increment;
 pub use self::list::ListEdits;
 use self::operation::Operation;
+use self::run::Ending;
+pub use self::sharded::{Notice, Windowed};
 use super::Catalog;
 use super::restrictions::Restrictions;
 use crate::error::Result;
 use crate::expression::{Environment, Expr, Needs, Resolver, Value};
 use crate::schema::Table;
+use crate::shard::Sharding;
 use crate::syntax::ast::{self, BatchKind};
 use crate::types::Type;
 
@@ -53,6 +57,32 @@ pub enum Effect<'p> {
     Conditional(&'p Table, Box<Conditional>),
     /// Becomes a plain or logged effect once lists have been read.
     ListEdits(Box<ListEdits<'p>>),
+    /// Becomes any other once the directories of tables that are sharded by time have been seen to.
+    Windowed(Box<Windowed<'p>>),
+}
+
+impl<'p> Effect<'p> {
+    /// Visits each partition that it changes, with about the bytes of the change.
+    #[inline]
+    pub fn each_partition<E>(
+        &self,
+        mut visit: impl FnMut(&'p Table, KeyRef, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mutations, increments, conditional) = match self {
+            Self::Plain(mutations) | Self::Logged(mutations) => (&mutations[..], &[][..], None),
+            Self::Counters { increments, deletes } => (&deletes[..], &increments[..], None),
+            Self::Conditional(table, conditional) => (&[][..], &[][..], Some((table, conditional))),
+            Self::ListEdits(edits) => return edits.output.each_partition(visit),
+            Self::Windowed(windowed) => match &windowed.ending {
+                Ending::Plain(_) => return windowed.output.each_partition(visit),
+                Ending::Counters(increments) => (&windowed.output.mutations[..], &increments[..], None),
+                Ending::Conditional(table, conditional) => (&[][..], &[][..], Some((table, conditional))),
+            },
+        };
+        mutations.iter().try_for_each(|(table, it)| visit(table, it.key(), it.as_ref().bytes().len()))?;
+        increments.iter().try_for_each(|(table, it)| visit(table, it.key().as_ref(), it.size()))?;
+        conditional.into_iter().try_for_each(|(table, it)| visit(table, it.key().as_ref(), it.size()))
+    }
 }
 
 /// The plan of an INSERT, UPDATE or DELETE, or of a BATCH of them.
@@ -80,6 +110,7 @@ enum Class {
 #[derive(Debug)]
 struct Modification {
     table: Arc<Table>,
+    sharding: Option<Box<Sharding>>,
     restrictions: Restrictions,
     action: Action,
     condition: Option<Condition>,
@@ -133,7 +164,8 @@ impl Write {
     }
 
     pub(super) fn partition_key_markers(&self) -> Option<Vec<u16>> {
-        self.statements.first()?.restrictions.partition_key_markers()
+        // The key alone does not tell which shard a row is in.
+        self.statements.first().filter(|it| it.sharding.is_none())?.restrictions.partition_key_markers()
     }
 
     /// `timestamp` is the client's default, if it sent one.

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use gyre_ring::Token;
-use gyre_storage::{Key, Mutation, Timestamp};
+use gyre_storage::{Key, Mutation, Seconds, Timestamp};
 use smallvec::SmallVec;
 
 use super::build::Output;
 use super::draft::{UNSTAMPED, just_before};
-use super::{Class, Conditional, Effect, Increment, ListEdits, Modification, Mutations, Shape, Write};
+use super::{
+    Class, Conditional, Effect, Increment, ListEdits, Modification, Mutations, Shape, Windowed, Write,
+};
 use crate::error::{Result, require};
 use crate::expression::{Bindings, Environment, Expr, Moment, Value};
 use crate::plan::keys::{Few, check_product};
@@ -52,35 +54,68 @@ pub(super) fn run<'p>(
         }
     }
 
-    match class {
-        Class::Plain { lists } => {
-            plain(&located, kind == Some(BatchKind::Logged), *lists, &tokens, environment)
+    let mut output = Output::default();
+    let ending = match class {
+        Class::Plain { lists } => plain(&located, kind, *lists, &tokens, environment, &mut output)?,
+        Class::Counters => counters(&located, &tokens, environment, &mut output)?,
+        Class::Conditional(shape) => conditional(&located, shape, &mut output)?,
+    };
+    if output.shards.needs_directory() {
+        return Ok(Effect::Windowed(Box::new(Windowed { output, ending, now: moment.seconds() })));
+    }
+    Ok(ending.effect(output, moment.seconds()))
+}
+
+/// What makes an [`Effect`] of the mutations of a request.
+#[derive(Debug)]
+pub(super) enum Ending<'p> {
+    Plain(Option<BatchKind>),
+    Counters(Vec<(&'p Table, Increment)>),
+    Conditional(&'p Table, Box<Conditional>),
+}
+
+impl<'p> Ending<'p> {
+    #[inline]
+    pub fn effect(self, output: Output<'p>, now: Seconds) -> Effect<'p> {
+        match self {
+            Self::Plain(kind) => {
+                // A statement applies whole or not at all, even if it takes several shards.
+                let logged = kind == Some(BatchKind::Logged) || output.shards.is_spread;
+                match output.edits.is_empty() {
+                    true => settled(output.mutations, logged),
+                    false => Effect::ListEdits(Box::new(ListEdits { output, logged, now })),
+                }
+            }
+            Self::Counters(increments) if increments.is_empty() => {
+                settled(output.mutations, output.shards.is_spread)
+            }
+            Self::Counters(increments) => {
+                Effect::Counters { increments, deletes: merge_by_partition(output.mutations) }
+            }
+            Self::Conditional(table, conditional) => Effect::Conditional(table, conditional),
         }
-        Class::Counters => counters(&located, &tokens, environment),
-        Class::Conditional(shape) => conditional(&located, shape),
     }
 }
 
 #[inline]
 fn plain<'p>(
     located: &[Located<'p, '_>],
-    logged: bool,
+    kind: Option<BatchKind>,
     lists: bool,
     tokens: &[Token],
     environment: &mut impl Environment,
-) -> Result<Effect<'p>> {
+    output: &mut Output<'p>,
+) -> Result<Ending<'p>> {
     let mut stamp = lists.then(|| environment.stamp(tokens));
-    let mut output = Output::default();
     output.places.time = stamp.unwrap_or_default();
+    output.shards.touched = (kind == Some(BatchKind::Logged)).then(Vec::new);
     for Located { statement, bindings, keys, timestamp } in located {
         let timestamp = timestamp.unwrap_or_else(|| *stamp.get_or_insert_with(|| environment.stamp(tokens)));
         require!(timestamp.0 != i64::MIN, "a timestamp must be greater than {}", i64::MIN);
-        statement.build(keys, timestamp, bindings, &mut output)?;
+        output.shards.statement += 1;
+        statement.build(keys, timestamp, bindings, output)?;
     }
-    if output.edits.is_empty() {
-        return Ok(settled(output.mutations, logged));
-    }
-    Ok(Effect::ListEdits(Box::new(ListEdits { output, logged, now: located[0].bindings.moment.seconds() })))
+    output.shards.check_batch().map(|()| Ending::Plain(kind))
 }
 
 #[inline]
@@ -94,46 +129,61 @@ fn counters<'p>(
     located: &[Located<'p, '_>],
     tokens: &[Token],
     environment: &mut impl Environment,
-) -> Result<Effect<'p>> {
-    let mut output = Output::default();
+    output: &mut Output<'p>,
+) -> Result<Ending<'p>> {
     let adds = |located: &&Located| located.statement.adds_to_counters();
+    output.shards.are_drafts = true;
     for Located { statement, bindings, keys, .. } in located.iter().filter(adds) {
-        statement.build(keys, UNSTAMPED, bindings, &mut output)?;
+        statement.build(keys, UNSTAMPED, bindings, output)?;
     }
     let deltas = by_partition(std::mem::take(&mut output.mutations));
-    let increments: Vec<_> = deltas.map(|(table, parts)| (table, Increment::sum(parts))).collect();
+    let increments = deltas.map(|(table, parts)| (table, Increment::sum(parts))).collect();
 
     let mut stamp = None;
+    output.shards.are_drafts = false;
     for Located { statement, bindings, keys, .. } in located.iter().filter(|located| !adds(located)) {
-        statement.build(
-            keys,
-            *stamp.get_or_insert_with(|| environment.stamp(tokens)),
-            bindings,
-            &mut output,
-        )?;
+        statement.build(keys, *stamp.get_or_insert_with(|| environment.stamp(tokens)), bindings, output)?;
     }
-    let deletes = merge_by_partition(output.mutations);
-    Ok(if increments.is_empty() { Effect::Plain(deletes) } else { Effect::Counters { increments, deletes } })
+    Ok(Ending::Counters(increments))
 }
 
 /// No statement of this class has an `IN`, so each names exactly one partition.
-fn conditional<'p>(located: &[Located<'p, '_>], shape: &Arc<Shape>) -> Result<Effect<'p>> {
+fn conditional<'p>(
+    located: &[Located<'p, '_>],
+    shape: &Arc<Shape>,
+    output: &mut Output<'p>,
+) -> Result<Ending<'p>> {
     let (table, key) = (&*located[0].statement.table, &located[0].keys[0]);
-    let (mut output, mut checks) = (Output::default(), Vec::with_capacity(1));
+    let (mut checks, mut homes) = (Vec::with_capacity(1), Few::new());
+    output.shards.are_drafts = true;
     for Located { statement, bindings, keys, .. } in located {
         require!(keys[0] == *key, "a batch with conditions must stay within one partition");
         let timestamp = if statement.deletes_many_rows() { just_before(UNSTAMPED) } else { UNSTAMPED };
-        statement.build(keys, timestamp, bindings, &mut output)?;
-        if let Some(condition) = &statement.condition {
-            condition.bind(&statement.restrictions.prefixes(table, bindings)?[0], bindings, &mut checks)?;
-        }
+        statement.build(keys, timestamp, bindings, output)?;
+        let Some(condition) = &statement.condition else { continue };
+        let clustering = &statement.restrictions.prefixes(table, bindings)?[0];
+        let Some(sharding) = &statement.sharding else {
+            condition.bind(clustering, bindings, &mut checks)?;
+            continue;
+        };
+        let home = sharding.home(table, key.as_ref(), clustering)?;
+        output.shards.will_read(table, sharding, key.as_ref(), clustering);
+        condition.bind(&home.clustering, bindings, &mut checks)?;
+        homes.push(home.key);
     }
-    let change = match merge_by_partition(output.mutations).pop() {
+    let home = homes.first().unwrap_or(key).as_ref();
+    let edited = homes.iter().chain(output.edits.iter().map(|pending| &pending.key)).map(Key::as_ref);
+    require!(
+        edited.chain(output.mutations.iter().map(|(_, mutation)| mutation.key())).all(|other| other == home),
+        "{table} is sharded, and this batch with conditions spans several shards, which cannot agree as one; \
+         keep it to one row, or to one window of time"
+    );
+    let change = match merge_by_partition(std::mem::take(&mut output.mutations)).pop() {
         Some((_, change)) => change,
-        None => Mutation::build(key.as_ref(), 0, None, |_| {}),
+        None => Mutation::build(home, 0, None, |_| {}),
     };
-    let edits = output.edits.into_iter().map(|pending| pending.edit).collect();
-    Ok(Effect::Conditional(table, Box::new(Conditional::new(change, edits, checks, Arc::clone(shape))?)))
+    let edits = output.edits.drain(..).map(|pending| pending.edit).collect();
+    Ok(Ending::Conditional(table, Box::new(Conditional::new(change, edits, checks, Arc::clone(shape))?)))
 }
 
 #[inline]

@@ -15,6 +15,7 @@ use super::Condition;
 use crate::expression::ColumnSpec;
 use crate::plan::write::Modification;
 use crate::schema::{Column, ColumnKind, Table, key_component};
+use crate::shard::Sharding;
 use crate::types::{Type, cells, order, wire};
 
 /// As much of a table as it takes to decide a conditional write and to show why it failed.
@@ -29,6 +30,8 @@ pub(in crate::plan::write) struct Shape {
     /// The lists that are not frozen, rising.
     pub(super) lists: Vec<ColumnId>,
     pub(super) has_statics: bool,
+    /// Where the partition key begins in the stored key. `None` if it begins each clustering key instead.
+    key_offset: Option<u8>,
 }
 
 impl Shape {
@@ -68,6 +71,7 @@ impl Shape {
         Self {
             lists: lists.map(|column| column.id).collect::<BTreeSet<_>>().into_iter().collect(),
             has_statics: table.has_statics(),
+            key_offset: Sharding::of(table).map_or(Some(0), |sharding| sharding.key_offset()),
             keyspace: table.keyspace.clone(),
             table: table.name.clone(),
             shown,
@@ -116,9 +120,13 @@ impl Shape {
         for (index, Column { id, ty, kind, .. }) in self.shown.iter().enumerate() {
             let start = out.len();
             let written = match *kind {
-                ColumnKind::Partition => {
+                ColumnKind::Partition if let Some(offset) = self.key_offset => {
+                    let key = key.get(offset.into()..).unwrap_or_default();
                     wire::put_item(out, key_component(key, index, composite));
                     continue;
+                }
+                ColumnKind::Partition => {
+                    wire::put_item_with(out, |out| order::decode(ty, &mut clustering, false, out))
                 }
                 ColumnKind::Clustering { descending } => {
                     wire::put_item_with(out, |out| order::decode(ty, &mut clustering, descending, out))
