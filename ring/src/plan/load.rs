@@ -16,6 +16,8 @@ const HEAVY: f64 = 0.1;
 const TRIES: (usize, usize) = (6, 2);
 /// A node keeps at least this part of its vnodes and gains no more, so that disks stay in proportion.
 const MOST_SHIFT: f64 = 0.5;
+const MOST_HEAVY: usize = 32;
+const MOST_GIFTS: usize = 2000;
 /// Bounds the time of a plan: the vnodes of all the rings that are tried.
 const MOST_WORK: usize = 20_000_000;
 
@@ -45,8 +47,9 @@ pub fn plan_by_load(nodes: &[Node], loads: &[Load]) -> (Vec<Node>, Vec<Token>) {
         );
     }
     heavy.sort_by(|((_, a), _), ((_, b), _)| b.total_cmp(a));
+    heavy.truncate(MOST_HEAVY);
     heavy.retain(|&((token, weight), replication)| plan.isolate(token, weight, replication));
-    while plan.work < MOST_WORK && plan.relieve() {}
+    let _ = (0..MOST_GIFTS).all(|_| plan.relieve());
     (plan.nodes, heavy.into_iter().map(|((token, _), _)| token).collect())
 }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use gyre_query::from_json;
+use gyre_query::{Shard, from_json};
 use gyre_ring::change::moves;
 use gyre_ring::{NodeIndex, Placement, Replication, Token};
 use serde::{Deserialize, Serialize};
@@ -104,8 +104,23 @@ struct Handover {
     to: String,
 }
 
+/// For a sharded table, the fields beside `shards` are those of its first shard.
 #[derive(Serialize, ToSchema)]
 struct Location {
+    #[serde(flatten)]
+    first: Site,
+    /// Only for a sharded table. Of one that is cut by time, it has just the directory.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    shards: Vec<Site>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Site {
+    /// The shard's name, if it is one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schema(required = false)]
+    shard: String,
     token: String,
     replicas: Vec<Holder>,
     /// Those that gain the partition in a change that is under way.
@@ -228,14 +243,26 @@ fn locate(node: &Node, request: &Locate) -> Result<Location, RequestError> {
             .map_err(|error| bad(error.to_string()))?
             .ok_or_else(|| bad("it is null".into()))
     });
-    let token = Token::of(&table.encode_partition_key(&values.collect::<Result<Vec<_>, _>>()?)?);
-    let replicas = route.spread.layouts[0].placement.replicas(token);
-    let incoming =
-        route.spread.new_or_only().placement.replicas(token).iter().filter(|node| !replicas.contains(node));
+    let shards = table.shards_of(&table.encode_partition_key(&values.collect::<Result<Vec<_>, _>>()?)?)?;
+    let site = |Shard { name, token }: &Shard| {
+        let replicas = route.spread.layouts[0].placement.replicas(*token);
+        let incoming = route
+            .spread
+            .new_or_only()
+            .placement
+            .replicas(*token)
+            .iter()
+            .filter(|node| !replicas.contains(node));
+        Site {
+            shard: name.clone(),
+            token: token.0.to_string(),
+            replicas: replicas.iter().map(|&replica| holder(node, &view, replica)).collect(),
+            incoming: incoming.map(|&replica| holder(node, &view, replica)).collect(),
+        }
+    };
     Ok(Location {
-        token: token.0.to_string(),
-        replicas: replicas.iter().map(|&replica| holder(node, &view, replica)).collect(),
-        incoming: incoming.map(|&replica| holder(node, &view, replica)).collect(),
+        first: site(&shards[0]),
+        shards: shards.iter().filter(|it| !it.name.is_empty()).map(site).collect(),
     })
 }
 

@@ -11,6 +11,7 @@ mod draft;
 mod error;
 mod export;
 mod guard;
+mod hot;
 mod load;
 mod openapi;
 mod parameters;

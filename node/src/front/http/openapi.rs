@@ -10,18 +10,19 @@ use utoipa::{OpenApi, PartialSchema};
 
 use super::body::Response;
 use super::error::{ApiError, Failure};
-use super::{cluster, console, export, load, query, rows, schema, tasks, traffic, upkeep};
+use super::{cluster, console, export, hot, load, query, rows, schema, tasks, traffic, upkeep};
 
 const TABLE: &str = "/v1/tables/{keyspace}/{table}";
 
 /// What any route may answer instead.
-const FAILURES: [(u16, &str); 9] = [
+const FAILURES: [(u16, &str); 10] = [
     (400, "The request is wrong"),
     (403, "It would change a system keyspace, or came from another site's page"),
     (404, "There is no such table, row or task"),
     (409, "It exists already, or the ring cannot change as asked"),
     (412, "A condition does not hold"),
     (413, "It is too large"),
+    (429, "A partition is over its table's rate limit"),
     (500, "A replica could not read or write its disk"),
     (503, "Too few nodes are up, or this one cannot serve now"),
     (504, "Too few replicas answered in time"),
@@ -43,6 +44,7 @@ const FAILURES: [(u16, &str); 9] = [
         cluster::ring,
         cluster::locate,
         traffic::activity,
+        hot::hot,
         upkeep::flush,
         upkeep::compact,
         upkeep::repair,

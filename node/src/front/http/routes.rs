@@ -76,6 +76,7 @@ async fn administer(api: Api, request: &Parts, path: &[&str], body: Payload) -> 
         ("GET", ["v1", "tables"]) => api.tables().await,
         ("GET", ["v1", "cluster"]) => api.cluster().await,
         ("GET", ["v1", "activity"]) => api.activity().await,
+        ("GET", ["v1", "hot"]) => api.hot().await,
         ("GET", ["v1", "ring"]) => api.ring(ForRing::parse(request.uri.query())?.keyspace).await,
         ("POST", ["v1", "locate"]) => api.locate(body).await,
         ("POST", ["v1", "flush"]) => api.flush(body).await,

@@ -1,5 +1,6 @@
 //! Changes of the ring, as tasks that can be planned, started, watched and cancelled on any node.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use gyre_ring::{HostId, NodeIndex, Token, Weight};
@@ -13,6 +14,7 @@ use crate::config::check_place;
 use crate::core::Core;
 use crate::error::RequestError;
 use crate::movement::{Action, Forecast, Refusal, Reports, State, Step, Task};
+use crate::skew::{Measure, Relief};
 
 /// As many as a node of weight 16 has.
 const MOST_TOKENS: usize = 4096;
@@ -28,6 +30,10 @@ struct Request {
     weight: Option<f64>,
     tokens: Option<Vec<Json>>,
     rack: Option<String>,
+    /// For a rebalance: propose moves that even out this load. It must be a dry run.
+    by: Option<By>,
+    /// For a rebalance: the `moves` of such a proposal, to be carried out.
+    moves: Option<Moves>,
     #[serde(default)]
     accept_loss: bool,
     #[serde(default)]
@@ -47,8 +53,38 @@ enum Verb {
     Rebalance,
 }
 
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum By {
+    Bytes,
+    Requests,
+}
+
+/// For each host id, the tokens that it takes.
+#[derive(Deserialize, Serialize, ToSchema)]
+struct Moves(BTreeMap<String, Vec<String>>);
+
+#[derive(Serialize, ToSchema)]
+struct Proposal {
+    moves: Moves,
+    loads: Vec<NodeLoad>,
+    /// The tokens of hot partitions that would get a range of their own.
+    isolated: Vec<String>,
+}
+
+/// In bytes of table files, or in requests a second to the partitions that the node holds.
+#[derive(Serialize, ToSchema)]
+struct NodeLoad {
+    address: String,
+    before: f64,
+    after: f64,
+}
+
 #[derive(Serialize, ToSchema)]
 struct Started {
+    /// Only for a rebalance by load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proposal: Option<Proposal>,
     plan: Plan,
     /// `null` after a dry run.
     #[schema(required)]
@@ -115,6 +151,17 @@ impl Request {
         if (self.accept_loss || self.force) && self.action != Verb::Remove {
             return Err(invalid(&"only remove takes accept_loss and force"));
         }
+        match (self.by, &self.moves) {
+            (None, None) => {}
+            _ if self.action != Verb::Rebalance => return Err(invalid(&"only rebalance takes by and moves")),
+            (Some(_), None) if self.dry_run => {}
+            (None, Some(_)) => {}
+            _ => {
+                return Err(invalid(
+                    &"by only proposes: ask with dry_run, and then send the proposal's moves without by",
+                ));
+            }
+        }
         Ok(match (&self.action, &nodes[..], self.weight, &self.tokens, &self.rack) {
             (Verb::Decommission, [_, ..], None, None, None) => Action::Decommission(nodes),
             (Verb::Remove, [_, ..], None, None, None) => {
@@ -130,7 +177,10 @@ impl Request {
                 check_place(rack).map_err(|error| invalid(&error))?;
                 Action::ChangeRack(node, rack.clone())
             }
-            (Verb::Rebalance, [], None, None, None) => Action::Rebalance,
+            (Verb::Rebalance, [], None, None, None) => match &self.moves {
+                Some(moves) => Action::Reassign(moves.resolve(metadata)?),
+                None => Action::Rebalance,
+            },
             (Verb::Decommission | Verb::Remove, ..) => {
                 return Err(invalid(&"this action takes just nodes, at least one"));
             }
@@ -140,8 +190,35 @@ impl Request {
                     "move takes one node, and a rack or up to {MOST_TOKENS} tokens"
                 )));
             }
-            (Verb::Rebalance, ..) => return Err(invalid(&"rebalance takes no nodes and no options")),
+            (Verb::Rebalance, ..) => return Err(invalid(&"rebalance takes no nodes, and only by or moves")),
         })
+    }
+}
+
+impl Moves {
+    fn resolve(&self, metadata: &Metadata) -> Result<Vec<(HostId, Vec<Token>)>, RequestError> {
+        if self.0.values().map(Vec::len).sum::<usize>() > MOST_TOKENS {
+            return Err(RequestError::invalid(format!("a rebalance moves up to {MOST_TOKENS} tokens")));
+        }
+        let resolve = |(node, tokens): (&String, &Vec<String>)| {
+            let tokens = tokens.iter().map(|text| token(&text.as_str().into())).collect::<Result<_, _>>()?;
+            Ok((metadata.find(node)?.node.id, tokens))
+        };
+        self.0.iter().map(resolve).collect()
+    }
+}
+
+impl Proposal {
+    fn new(Relief { moves, loads, isolated }: &Relief, metadata: &Metadata) -> Self {
+        let texts = |tokens: &[Token]| tokens.iter().map(|token| token.0.to_string()).collect();
+        let mut loads = loads.clone();
+        loads.sort_by_key(|(id, ..)| metadata.members.get(id).map(|member| member.addresses.link));
+        let load = |(id, before, after)| NodeLoad { address: metadata.name_of(id), before, after };
+        Self {
+            moves: Moves(moves.iter().map(|(id, tokens)| (id.to_string(), texts(tokens))).collect()),
+            loads: loads.into_iter().map(load).collect(),
+            isolated: texts(isolated),
+        }
     }
 }
 
@@ -179,10 +256,15 @@ impl Api {
 async fn start_task(core: Rc<Core>, request: Request) -> Result<Started, RequestError> {
     let view = core.node.view();
     view.me.ok_or(RequestError::NotServing)?;
-    let action = request.action(&view.metadata)?;
+    let (mut action, mut proposal) = (request.action(&view.metadata)?, None);
+    if let Some(by) = request.by {
+        let relief = core.relief(if let By::Bytes = by { Measure::Bytes } else { Measure::Requests }).await?;
+        proposal = Some(Proposal::new(&relief, &view.metadata));
+        action = Action::Reassign(relief.moves);
+    }
     let plan = describe_plan(&core.forecast(&action).await?);
     let task = if request.dry_run { None } else { Some(task(&core, core.queue(&action).await?).await?) };
-    Ok(Started { plan, task })
+    Ok(Started { proposal, plan, task })
 }
 
 /// Lists the tasks that are open, and the last 64 that have ended.
