@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use console::Style;
 use unicode_width::UnicodeWidthStr;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,10 +29,12 @@ pub fn tell(message: impl Display) {
     let _ = io::stderr().write_all(lines.as_bytes());
 }
 
+pub fn is_command(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Spells out control characters, and those that reorder text, with escapes that JSON also reads.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    let is_command =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_command) {
         return text.into();
     }
@@ -44,6 +47,11 @@ pub fn visible(text: &str) -> Cow<'_, str> {
         }
     }
     shown.into()
+}
+
+/// As in "1 row" and "2 rows".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A report with a heading. The columns named in `figures` are set to the right.
@@ -59,7 +67,7 @@ pub fn table(heading: &[&str], figures: &[&str], rows: impl Iterator<Item = Vec<
 
 /// Lines up cells in columns, which widen to fit and never narrow.
 pub struct Grid {
-    widths: Vec<usize>,
+    pub widths: Vec<usize>,
     to_the_right: Vec<bool>,
     separator: &'static str,
 }
@@ -69,25 +77,26 @@ impl Grid {
         Grid { widths: vec![0; to_the_right.len()], to_the_right, separator }
     }
 
-    /// Makes room for `row`, and tells whether a column had to widen.
-    pub fn fit(&mut self, row: &[String]) -> bool {
-        let mut widened = false;
+    /// Makes room for `row`.
+    pub fn fit(&mut self, row: &[impl AsRef<str>]) {
         for (width, cell) in self.widths.iter_mut().zip(row) {
-            let needed = visible(cell).width();
-            widened |= needed > *width;
-            *width = needed.max(*width);
+            *width = visible(cell.as_ref()).width().max(*width);
         }
-        widened
     }
 
-    pub fn line(&self, row: &[String]) -> String {
+    pub fn line(&self, row: &[impl AsRef<str>]) -> String {
+        self.styled_line(row, |_| Style::new())
+    }
+
+    pub fn styled_line(&self, row: &[impl AsRef<str>], style: impl Fn(usize) -> Style) -> String {
         let cells = row.iter().enumerate().map(|(column, cell)| {
-            let cell = visible(cell);
+            let cell = visible(cell.as_ref());
             let padding = " ".repeat(self.widths[column].saturating_sub(cell.width()));
+            let cell = style(column).apply_to(cell).to_string();
             match self.to_the_right[column] {
                 true => padding + &cell,
-                false if column + 1 == row.len() => cell.into_owned(),
-                false => cell.into_owned() + &padding,
+                false if column + 1 == row.len() => cell,
+                false => cell + &padding,
             }
         });
         cells.collect::<Vec<_>>().join(self.separator)
@@ -113,7 +122,7 @@ mod tests {
     fn wide_characters_take_two_columns() {
         let rows = [["東京", "7"], ["a", "123"]].map(|row| row.map(String::from));
         let mut grid = Grid::new(vec![false, true], " | ");
-        assert_eq!([&rows[0], &rows[1], &rows[0]].map(|row| grid.fit(row)), [true, true, false]);
+        rows.iter().for_each(|row| grid.fit(row));
         assert_eq!(rows.map(|row| grid.line(&row)), ["東京 |   7", "a    | 123"]);
         assert_eq!(grid.rule(), "-----+----");
     }

@@ -56,5 +56,5 @@ pub use schema::{
 };
 pub use shard::Shard;
 pub use syntax::ast::BatchKind;
-pub use syntax::{Script, ScriptStatement, quote_name, split_script};
+pub use syntax::{Lexeme, Script, ScriptStatement, lexemes, quote_name, split_script};
 pub use types::{Type, UserType};

@@ -11,7 +11,6 @@ use super::{AdminError, counted};
 use crate::terminal::{self, table};
 
 #[derive(clap::Args)]
-#[command(after_help = "Nodes also repair by themselves; `gyre status` tells how long ago they last did.")]
 pub struct Repair {
     #[command(flatten)]
     tables: Tables,
@@ -109,9 +108,6 @@ impl Hints {
 }
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "A node rebuilds damaged data from its peers by itself. This is for when none can help."
-)]
 pub struct Salvage {
     #[command(flatten)]
     tables: Tables,

@@ -12,37 +12,90 @@ use std::io;
 use std::net::SocketAddr;
 
 use crate::host::HostError;
-use crate::terminal::OutputError;
+use crate::terminal::{OutputError, counted};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the cluster's nodes: up or down, how much each holds, and what is wrong
+    #[command(
+        after_help = "Each row begins with U (up) or D (down), then N (normal), J (joining) or L (leaving).
+
+Examples:
+  gyre status
+  gyre status --host db2 --json"
+    )]
     Status(reports::Status),
     /// List the tokens in order, each with its node
+    #[command(after_help = "Examples:
+  gyre ring
+  gyre ring shop --json")]
     Ring(reports::Ring),
     /// Tell which nodes hold a partition
+    #[command(after_help = "Examples:
+  gyre locate shop.orders ada
+  gyre locate shop.readings 'north gate' 2027-01-04")]
     Locate(reports::Locate),
     /// Retire live nodes: they hand over their data and exit
+    #[command(after_help = "Examples:
+  gyre decommission 127.0.0.3 --dry-run
+  gyre decommission 127.0.0.3 127.0.0.4 --yes")]
     Decommission(change::Decommission),
     /// Drop dead nodes, and copy their data from the other replicas
+    #[command(after_help = "Examples:
+  gyre remove 127.0.0.3 --dry-run
+  gyre remove 127.0.0.3")]
     Remove(change::Remove),
     /// Give a node a larger or smaller share of the data
+    #[command(after_help = "Examples:
+  gyre weight 127.0.0.2 2
+  gyre weight 127.0.0.2 0.5 --dry-run")]
     Weight(change::Reweigh),
     /// Give a node particular tokens, or another rack
+    #[command(after_help = "Examples:
+  gyre move 127.0.0.2 --rack rack2
+  gyre move 127.0.0.2 4611686018427387904")]
     Move(change::Move),
     /// Even out the nodes' shares
+    #[command(after_help = "Examples:
+  gyre rebalance --dry-run
+  gyre rebalance --yes")]
     Rebalance(consent::Consent),
     /// List, watch or cancel changes of the ring
+    #[command(after_help = "Examples:
+  gyre tasks
+  gyre tasks --watch 19
+  gyre tasks --cancel 19")]
     Tasks(tasks::Options),
     /// Write a node's memtables to table files
+    #[command(after_help = "Examples:
+  gyre flush
+  gyre flush shop orders --all")]
     Flush(upkeep::Options),
     /// Merge a node's table files
+    #[command(after_help = "Examples:
+  gyre compact shop
+  gyre compact shop orders --host db2")]
     Compact(upkeep::Options),
     /// Make the replicas of every range agree, now
+    #[command(after_help = "Nodes also repair by themselves; `gyre status` tells how long ago they last did.
+
+Examples:
+  gyre repair
+  gyre repair shop orders --json")]
     Repair(healing::Repair),
     /// List or drop the writes that a node keeps for others that missed them
+    #[command(after_help = "Examples:
+  gyre hints --all
+  gyre hints --drop --host db2")]
     Hints(healing::Hints),
     /// Give up what is unreadable in a damaged table, and serve the rest
+    #[command(
+        after_help = "A node rebuilds damaged data from its peers by itself. This is for when none can help.
+
+Examples:
+  gyre salvage --dry-run
+  gyre salvage shop orders"
+    )]
     Salvage(healing::Salvage),
 }
 
@@ -91,10 +144,6 @@ pub fn run(command: Command) -> Result<(), AdminError> {
         Command::Hints(hints) => hints.run(),
         Command::Salvage(salvage) => salvage.run(),
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn percent(fraction: f64) -> String {

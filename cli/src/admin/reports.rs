@@ -12,9 +12,6 @@ use super::{AdminError, percent};
 use crate::terminal::{table, visible};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Each row begins with U (up) or D (down), then N (normal), J (joining) or L (leaving)."
-)]
 pub struct Status {
     #[command(flatten)]
     target: Target,

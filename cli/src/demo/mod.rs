@@ -1,6 +1,6 @@
 //! `gyre demo`: three nodes and a shell in one process, which leaves nothing behind.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 
 use crate::client::Client;
 use crate::serve::{self, ServeError, Signals};
-use crate::shell::{self, Format, Input, Shell, ShellError};
-use crate::terminal;
+use crate::shell::{Input, Shell, ShellError};
+use crate::{interrupt, terminal};
 
 const NODES: u8 = 3;
 const MEMORY: u64 = 512 << 20;
@@ -33,8 +33,14 @@ pub enum DemoError {
 
 pub fn run() -> Result<(), DemoError> {
     serve::start_logging()?;
-    let mut signals =
-        Signals::catch(&[SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()])?;
+    let mut stops = vec![SignalKind::terminate(), SignalKind::hangup()];
+    if io::stdin().is_terminal() {
+        // It cancels a statement there. Caught from the start, it cannot leave the directory behind.
+        interrupt::catch().map_err(ShellError::Terminal)?;
+    } else {
+        stops.push(SignalKind::interrupt());
+    }
+    let mut signals = Signals::catch(&stops)?;
     let home = tempfile::Builder::new().prefix("gyre-demo-").tempdir().map_err(DemoError::Directory)?;
     let terminal_mode = tcgetattr(io::stdin());
 
@@ -89,7 +95,7 @@ async fn start_nodes(home: &Path, servers: &mut Vec<Server>) -> Result<(), Arc<N
 
 fn converse(nodes: &[Addresses]) -> Result<(), ShellError> {
     let client = Client::connect(nodes[0].cql)?;
-    let mut shell = Shell::new(client, Format::Table, shell::USUAL_CONSISTENCY);
+    let mut shell = Shell::new(client);
     shell.run(Input::text("the sample data", include_str!("sample.cql").into()))?;
     let list: String = nodes.iter().map(|node| format!("  CQL {}  HTTP {}\n", node.cql, node.http)).collect();
     terminal::tell(format_args!(
@@ -104,5 +110,5 @@ And in another terminal:
 ",
         nodes[0].http
     ));
-    shell.run(Input::stdin()?)
+    shell.run(Input::stdin(None)?)
 }

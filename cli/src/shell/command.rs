@@ -1,75 +1,151 @@
 //! Recognises the commands that the shell runs itself. All else is CQL, for the server to judge.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use gyre_ring::{Consistency, UnknownConsistency};
 
-use super::copy::{CopyOptions, CopyRequest, OptionError};
-use crate::client::quote_name;
+use super::copy::{CopyOptions, CopyRequest, Direction, OptionError};
+use super::help;
+use super::output::{Expand, Format, Paging};
+use super::show::Subject;
+use super::words::Words;
 
 pub enum Command {
     Cql,
+    Copy(Box<CopyRequest>),
+    Set(Setting),
+    Show(Subject),
+    Source(PathBuf),
+    Help(&'static str),
+    Clear,
+    Exit,
+}
+
+/// `None` asks for the present value.
+pub enum Setting {
     Consistency(Option<Consistency>),
     SerialConsistency(Option<Consistency>),
-    Copy(CopyRequest),
-    Help,
-    Exit,
+    Format(Option<Format>),
+    Expand(Option<Expand>),
+    Paging(Option<Paging>),
+    Timing(Option<bool>),
+    Tracing(Option<bool>),
+    Capture(Option<Option<PathBuf>>),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandError {
     #[error("expected {expected} but found {found}; HELP shows how the shell's commands are written")]
     Expected { expected: &'static str, found: String },
-    #[error("the shell does not support {0}")]
-    Unsupported(String),
+    #[error("the shell does not support LOGIN, since Gyre has no logins")]
+    Login,
+    #[error("there is no help on {0}; HELP lists the topics")]
+    Topic(String),
     #[error(transparent)]
     Consistency(#[from] UnknownConsistency),
     #[error(transparent)]
     Option(#[from] OptionError),
 }
 
-/// Commands of `cqlsh` that would otherwise get a puzzling syntax error from the server.
-const LACKING: [&str; 9] =
-    ["capture", "clear", "cls", "expand", "login", "paging", "show", "source", "tracing"];
+/// The first words of the commands that end with their line.
+pub const ONE_LINERS: &str = "CAPTURE CLEAR CLS CONSISTENCY ELAPSED EXIT EXPAND FORMAT HELP LOGIN PAGING QUIT SERIAL SHOW SOURCE TIMING TRACING";
+const SWITCH: [(&str, bool); 2] = [("on", true), ("off", false)];
 
 impl Command {
     pub fn needs_no_semicolon(text: &str) -> bool {
-        let first = Words(text).word().unwrap_or_default().to_ascii_lowercase();
-        matches!(&*first, "consistency" | "serial" | "help" | "exit" | "quit") || LACKING.contains(&&*first)
+        let mut words = Words(text);
+        if words.keyword("describe") || words.keyword("desc") {
+            // Unless the line ends where a name must still come.
+            let last = text.split_whitespace().next_back().unwrap_or_default();
+            let leads = ["describe", "desc", "table", "columnfamily", "type", "only", "full"];
+            return !leads.iter().any(|lead| lead.eq_ignore_ascii_case(last));
+        }
+        words.symbol('?') || ONE_LINERS.split(' ').any(|word| words.keyword(word))
+    }
+
+    pub fn reads_stdin(text: &str) -> bool {
+        matches!(Command::parse(text), Ok(Command::Copy(copy)) if copy.direction == Direction::From && copy.file.is_none())
     }
 
     pub fn parse(text: &str) -> Result<Command, CommandError> {
         let mut words = Words(text);
-        let command = match &*words.word().unwrap_or_default().to_ascii_lowercase() {
-            "consistency" => Command::Consistency(words.word().map(str::parse).transpose()?),
-            "serial" => Command::SerialConsistency(serial_level(&mut words)?),
-            "copy" => Command::Copy(copy(&mut words)?),
-            "help" => return Ok(Command::Help),
+        let first = if words.symbol('?') { "help" } else { words.word().unwrap_or_default() };
+        let command = match &*first.to_ascii_lowercase() {
+            "copy" => Command::Copy(Box::new(copy(&mut words)?)),
+            "show" => Command::Show(subject(&mut words)?),
+            "source" => {
+                Command::Source(words.path().ok_or_else(|| words.expected("a file's name in single quotes"))?)
+            }
+            "help" => {
+                let topic = words.word().unwrap_or_default();
+                return help::on(topic).map(Command::Help).ok_or_else(|| CommandError::Topic(topic.into()));
+            }
+            "clear" | "cls" => Command::Clear,
             "exit" | "quit" => Command::Exit,
-            other if LACKING.contains(&other) => return Err(CommandError::Unsupported(other.to_uppercase())),
-            _ => return Ok(Command::Cql),
+            "login" => return Err(CommandError::Login),
+            other => match setting(other, &mut words)? {
+                Some(setting) => Command::Set(setting),
+                None => return Ok(Command::Cql),
+            },
         };
         if words.rest().is_empty() { Ok(command) } else { Err(words.expected("the end of the command")) }
     }
 }
 
-fn serial_level(words: &mut Words) -> Result<Option<Consistency>, CommandError> {
-    if !words.keyword("consistency") {
-        return Err(words.expected("CONSISTENCY"));
-    }
-    let level =
-        [Consistency::Serial, Consistency::LocalSerial].into_iter().find(|it| words.keyword(it.name()));
-    if level.is_some() || words.rest().is_empty() {
-        Ok(level)
+fn setting(name: &str, words: &mut Words) -> Result<Option<Setting>, CommandError> {
+    Ok(Some(match name {
+        "consistency" => Setting::Consistency(words.word().map(str::parse).transpose()?),
+        "serial" if !words.keyword("consistency") => return Err(words.expected("CONSISTENCY")),
+        "serial" => {
+            let levels = [Consistency::Serial, Consistency::LocalSerial].map(|level| (level.name(), level));
+            Setting::SerialConsistency(words.choice(&levels, "SERIAL or LOCAL_SERIAL")?)
+        }
+        "format" => {
+            let formats = [("table", Format::Table), ("json", Format::Json), ("csv", Format::Csv)];
+            Setting::Format(words.choice(&formats, "TABLE, JSON or CSV")?)
+        }
+        "expand" => {
+            let ways = [("on", Expand::On), ("off", Expand::Off), ("auto", Expand::Auto)];
+            Setting::Expand(words.choice(&ways, "ON, OFF or AUTO")?)
+        }
+        "paging" => {
+            let mut ahead = *words;
+            Setting::Paging(match ahead.word().and_then(|word| word.parse().ok()) {
+                Some(rows) => {
+                    *words = ahead;
+                    Some(NonZeroU32::new(rows).map_or(Paging::Off, Paging::Rows))
+                }
+                None => words.choice(&[("on", Paging::On), ("off", Paging::Off)], "ON, OFF or a number")?,
+            })
+        }
+        "timing" | "elapsed" => Setting::Timing(words.choice(&SWITCH, "ON or OFF")?),
+        "tracing" => Setting::Tracing(words.choice(&SWITCH, "ON or OFF")?),
+        "capture" => Setting::Capture(match words.path() {
+            Some(path) => Some(Some(path)),
+            None => words.choice(&[("off", ())], "a file's name in single quotes, or OFF")?.map(|()| None),
+        }),
+        _ => return Ok(None),
+    }))
+}
+
+fn subject(words: &mut Words) -> Result<Subject, CommandError> {
+    if words.keyword("version") {
+        Ok(Subject::Version)
+    } else if words.keyword("host") {
+        Ok(Subject::Host)
+    } else if words.keyword("session") {
+        let wrong = words.expected("the UUID of a tracing session");
+        words.word().and_then(|id| id.parse().ok()).map(Subject::Session).ok_or(wrong)
     } else {
-        Err(words.expected("SERIAL or LOCAL_SERIAL"))
+        Err(words.expected("VERSION, HOST or SESSION"))
     }
 }
 
 fn copy(words: &mut Words) -> Result<CopyRequest, CommandError> {
-    let mut table = words.name("a table")?;
+    let mut table = vec![words.name("a table")?];
     if words.symbol('.') {
-        table = format!("{table}.{}", words.name("a table")?);
+        table.push(words.name("a table")?);
     }
     let mut columns = Vec::new();
     if words.symbol('(') {
@@ -80,102 +156,30 @@ fn copy(words: &mut Words) -> Result<CopyRequest, CommandError> {
             return Err(words.expected("a comma or a closing bracket"));
         }
     }
-    if words.keyword("to") {
-        return Err(CommandError::Unsupported("COPY TO; to export, run a SELECT with --format csv".into()));
-    }
-    if !words.keyword("from") {
-        return Err(words.expected("FROM"));
-    }
-    let file = match words.quoted('\'') {
-        Some(path) => Some(expand_home(path)),
-        None if words.keyword("stdin") => None,
-        None => return Err(words.expected("a file's name in single quotes, or STDIN")),
+    let direction = words.choice(&[("from", Direction::From), ("to", Direction::To)], "FROM or TO")?;
+    let direction = direction.ok_or_else(|| words.expected("FROM or TO"))?;
+    let (stream, expected) = match direction {
+        Direction::From => ("stdin", "a file's name in single quotes, or STDIN"),
+        Direction::To => ("stdout", "a file's name in single quotes, or STDOUT"),
     };
-    let mut options = CopyOptions::default();
+    let file = words.quoted('\'');
+    if file.is_none() && !words.keyword(stream) {
+        return Err(words.expected(expected));
+    }
+    let mut settings = Vec::new();
     let mut more = words.keyword("with");
     while more {
         let name = words.word().ok_or_else(|| words.expected("an option"))?;
         if !words.symbol('=') {
             return Err(words.expected("= and the option's value"));
         }
-        let value = words.quoted('\'').or_else(|| words.word().map(String::from));
-        options.set(
-            name,
-            &value.ok_or_else(|| words.expected("a number, true, false or text in single quotes"))?,
-        )?;
+        let value = words.quoted('\'').or_else(|| words.number_or_word().map(String::from));
+        let value = value.ok_or_else(|| words.expected("a number, true, false or text in single quotes"))?;
+        settings.push((name, value));
         more = words.keyword("and") || words.symbol(',');
     }
-    options.check()?;
-    Ok(CopyRequest { table, columns, file, options })
-}
-
-fn expand_home(path: String) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
-}
-
-/// The text not yet read. Each method consumes something only if it finds what it looks for.
-#[derive(Clone, Copy)]
-struct Words<'a>(&'a str);
-
-impl<'a> Words<'a> {
-    /// What is left after any space and comments.
-    fn rest(&self) -> &'a str {
-        let mut rest = self.0.trim_start();
-        while let Some(end) = [("--", "\n"), ("//", "\n"), ("/*", "*/")]
-            .into_iter()
-            .find_map(|(start, end)| rest.starts_with(start).then_some(end))
-        {
-            rest = rest.split_once(end).map_or("", |(_, after)| after.trim_start());
-        }
-        rest
-    }
-
-    fn word(&mut self) -> Option<&'a str> {
-        let rest = self.rest();
-        let after = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
-        self.0 = after;
-        Some(&rest[..rest.len() - after.len()]).filter(|word| !word.is_empty())
-    }
-
-    fn keyword(&mut self, keyword: &str) -> bool {
-        let mut ahead = *self;
-        let found = ahead.word().is_some_and(|word| word.eq_ignore_ascii_case(keyword));
-        if found {
-            *self = ahead;
-        }
-        found
-    }
-
-    fn symbol(&mut self, symbol: char) -> bool {
-        self.rest().strip_prefix(symbol).map(|after| self.0 = after).is_some()
-    }
-
-    /// A doubled quote stands for itself.
-    fn quoted(&mut self, quote: char) -> Option<String> {
-        let mut pieces = Vec::new();
-        let mut rest = self.rest();
-        while let Some(inside) = rest.strip_prefix(quote) {
-            let (piece, after) = inside.split_once(quote)?;
-            pieces.push(piece);
-            rest = after;
-        }
-        self.0 = rest;
-        (!pieces.is_empty()).then(|| pieces.join(&quote.to_string()))
-    }
-
-    /// An identifier, quoted so that it can be put into CQL.
-    fn name(&mut self, what: &'static str) -> Result<String, CommandError> {
-        let name = self.quoted('"').or_else(|| self.word().map(str::to_ascii_lowercase));
-        name.map(|name| quote_name(&name)).ok_or_else(|| self.expected(what))
-    }
-
-    fn expected(&self, expected: &'static str) -> CommandError {
-        let next = self.rest().split_whitespace().next().unwrap_or("nothing");
-        CommandError::Expected { expected, found: next.chars().take(40).collect() }
-    }
+    let options = CopyOptions::new(direction, file.as_deref(), &settings)?;
+    Ok(CopyRequest { table, columns, direction, file, options })
 }
 
 #[cfg(test)]
@@ -187,8 +191,8 @@ mod tests {
         let text =
             "copy Shop.\"Orders\" (Id, \"a\"\"b\") -- why\n from 'o''k.csv' with header=TRUE and null=''";
         let Ok(Command::Copy(request)) = Command::parse(text) else { panic!("not a COPY") };
-        assert_eq!(request.table, r#""shop"."Orders""#);
-        assert_eq!(request.columns, [r#""id""#, r#""a""b""#]);
+        assert_eq!(request.table, ["shop", "Orders"]);
+        assert_eq!(request.columns, ["id", "a\"b"]);
         assert_eq!(request.file, Some("o'k.csv".into()));
         assert_eq!(request.options.header, Some(true));
     }
@@ -196,18 +200,25 @@ mod tests {
     #[test]
     fn what_is_wrong_or_lacking_is_named() {
         for (text, complaint) in [
-            ("COPY t TO 'f'", "does not support COPY TO"),
+            ("COPY t TO STDIN", "or STDOUT but found STDIN"),
             ("COPY t FROM f.csv", "in single quotes, or STDIN but found f.csv"),
-            ("COPY t FROM STDIN WITH ENCODING = 'latin1'", "no option ENCODING"),
+            ("COPY t FROM STDIN WITH HEADRE = true", "no option HEADRE"),
+            ("COPY t FROM STDIN WITH ENCODING = 'klingon'", "ENCODING must be"),
             ("COPY t FROM STDIN WITH HEADER = 2", "HEADER must be true or false"),
             ("COPY t FROM STDIN WITH DELIMITER = '\"'", "must differ"),
             ("COPY t FROM STDIN WITH TTL = 1 NULL = ''", "the end of the command but found NULL"),
+            ("COPY t TO STDOUT WITH MAXROWS = 1", "MAXROWS is an option of COPY FROM"),
+            ("COPY t TO 'a.jsonl' WITH NULL = 'NA'", "NULL is an option for CSV"),
+            ("COPY t TO STDOUT WITH MAXOUTPUTSIZE = 5", "needs a file"),
             ("CONSISTENCY most", "no consistency level"),
             ("SERIAL CONSISTENCY ONE", "SERIAL or LOCAL_SERIAL but found ONE"),
-            ("TRACING ON", "does not support TRACING"),
+            ("PAGING lots", "ON, OFF or a number but found lots"),
+            ("SHOW SESSION 7", "UUID of a tracing session but found 7"),
+            ("HELP juggling", "no help on juggling"),
+            ("LOGIN ada", "does not support LOGIN"),
         ] {
-            let error = Command::parse(text).err().expect(text).to_string();
-            assert!(error.contains(complaint), "{text}: {error}");
+            let error = Command::parse(text).err().unwrap_or_else(|| panic!("{text} was accepted"));
+            assert!(error.to_string().contains(complaint), "{text}: {error}");
         }
     }
 }

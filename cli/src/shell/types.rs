@@ -2,8 +2,11 @@
 //! prints values with the server's own code and the driver only carries their bytes.
 
 use gyre_query::{Type, UserType};
+use scylla::deserialize::row::ColumnIterator;
 use scylla::frame::response::result::{CollectionType, ColumnType, NativeType};
-use scylla::response::query_result::ColumnSpecs;
+use scylla::response::query_result::{ColumnSpecs, QueryRowsResult};
+
+use crate::client::ClientError;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -28,6 +31,22 @@ impl Column {
         use Type::*;
         self.has_fraction() || matches!(self.ty, Tinyint | Smallint | Int | Bigint | Varint | Counter)
     }
+}
+
+/// Passes on the bytes of each row's values, without copying them.
+pub fn each_row<E: From<ClientError>>(
+    page: &QueryRowsResult,
+    mut take: impl FnMut(&[Option<&[u8]>]) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut values = Vec::new();
+    for row in page.rows::<ColumnIterator>().map_err(ClientError::answer)? {
+        values.clear();
+        for value in row.map_err(ClientError::answer)? {
+            values.push(value.map_err(ClientError::answer)?.slice.map(|slice| slice.as_slice()));
+        }
+        take(&values)?;
+    }
+    Ok(())
 }
 
 /// A type that the engine cannot read is shown as its bytes.

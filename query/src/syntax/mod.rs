@@ -9,11 +9,13 @@ pub(crate) mod ast;
 mod data;
 mod definition;
 mod describe;
+mod lexeme;
 mod lexer;
 mod parser;
 mod script;
 mod term;
 
+pub use lexeme::{Lexeme, lexemes};
 pub use lexer::quote_name;
 pub(crate) use parser::{parse_statement, parse_term, parse_type};
 pub use script::{Script, ScriptStatement, split_script};

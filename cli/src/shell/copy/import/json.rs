@@ -1,0 +1,122 @@
+//! Reads JSON Lines: an object on each line, whose keys name columns as a header's names do.
+//! A column that an object leaves out keeps its value.
+
+use gyre_query::{Type, from_json};
+use serde_json::{Map, Value as Json};
+
+use super::cells::{Cell, Cells};
+use super::fault::{BadRow, Fault};
+use super::layout::{find, list};
+use super::lines::{Lines, ReadError};
+use super::values::text;
+use super::{ImportError, Row, Rows};
+use crate::shell::copy::{CopyOptions, CopyRequest, Table, dates};
+use crate::shell::types::Column;
+
+pub struct JsonLines {
+    columns: Vec<Column>,
+    /// If the user listed the columns, an object may have more.
+    is_listed: bool,
+    options: CopyOptions,
+    /// Whether the current line is still to be loaded.
+    is_ahead: bool,
+}
+
+/// `None` if there is no row.
+pub fn open(
+    lines: &mut Lines,
+    table: &Table,
+    request: &CopyRequest,
+) -> Result<Option<JsonLines>, ImportError> {
+    for _ in 0..=request.options.skip_rows {
+        if !lines.advance()? {
+            return Ok(None);
+        }
+    }
+    let first = lines.line.trim_ascii();
+    if !first.starts_with(b"{") || first == b"{" {
+        return Err(ImportError::Layout(BadRow::whole(lines.number, Fault::NotJsonLines)));
+    }
+    let (columns, options) = (table.columns.clone(), request.options.clone());
+    Ok(Some(JsonLines { columns, is_listed: !request.columns.is_empty(), options, is_ahead: true }))
+}
+
+impl Rows for JsonLines {
+    fn columns(&self) -> Vec<Column> {
+        self.columns.clone()
+    }
+
+    fn header(&self) -> &[u8] {
+        &[]
+    }
+
+    fn next<'a>(&'a mut self, lines: &'a mut Lines, cells: &mut Cells) -> Result<Option<Row<'a>>, ReadError> {
+        if !std::mem::take(&mut self.is_ahead) && !lines.advance()? {
+            return Ok(None);
+        }
+        let (line, raw) = (lines.number, &lines.line[..]);
+        Ok(Some(Row { line, raw, outcome: self.read(line, raw, cells) }))
+    }
+}
+
+impl JsonLines {
+    fn read(&self, line: u64, raw: &[u8], cells: &mut Cells) -> Result<(), BadRow> {
+        let whole = |fault| BadRow::whole(line, fault);
+        let object: Map<String, Json> =
+            serde_json::from_str(text(raw, &self.options).map_err(whole)?.trim_end()).map_err(|error| {
+                whole(Fault::NotAnObject(error.to_string().replace("line 1 column", "character")))
+            })?;
+        cells.clear();
+        for (column, json) in self.columns.iter().zip(self.arrange(&object).map_err(whole)?) {
+            let at = |fault| BadRow { line, column: Some(column.name.clone()), fault };
+            match json {
+                Some(json) => put(&column.ty, json, cells).map_err(at)?,
+                None => cells.push(Cell::Unset),
+            }
+        }
+        Ok(())
+    }
+
+    /// What the object has for each column.
+    fn arrange<'j>(&self, object: &'j Map<String, Json>) -> Result<Vec<Option<&'j Json>>, Fault> {
+        let mut values = vec![None; self.columns.len()];
+        for (position, (key, json)) in
+            object.iter().enumerate().filter(|(_, (key, _))| !self.options.skips(key))
+        {
+            // Keys mostly come in the order of the columns.
+            let index = match self.columns.get(position) {
+                Some(column) if column.name == *key => Some(position),
+                _ => find(&self.columns, key)?
+                    .and_then(|found| self.columns.iter().position(|it| it.name == found.name)),
+            };
+            match index {
+                Some(index) if values[index].is_some() => {
+                    return Err(Fault::Repeated(self.columns[index].name.clone()));
+                }
+                Some(index) => values[index] = Some(json),
+                None if self.is_listed => {}
+                None => {
+                    let (name, known) = (key.clone(), list(&self.columns));
+                    return Err(Fault::UnknownColumn { name, place: "in the object", known });
+                }
+            }
+        }
+        Ok(values)
+    }
+}
+
+fn put(ty: &Type, json: &Json, cells: &mut Cells) -> Result<(), Fault> {
+    match (ty, json) {
+        (Type::Text, Json::String(text)) => {
+            cells.push(Cell::Value(text.as_bytes()));
+            return Ok(());
+        }
+        (Type::Timestamp | Type::Date, Json::String(text)) if dates::check_order(ty, text).is_err() => {
+            return Err(Fault::YearFirst(text.chars().take(48).collect()));
+        }
+        _ => {}
+    }
+    let value = from_json(ty, json).map_err(|error| Fault::Value { error, hint: String::new() })?;
+    cells.push(value.as_deref().map_or(Cell::Null, Cell::Value));
+    Ok(())
+}
