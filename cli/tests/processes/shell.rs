@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::command::{gyre, run};
 use crate::node::Node;
 
 fn node_with_pets() -> Node {
@@ -69,4 +70,42 @@ fn conditional_writes_and_counters_are_shown() {
         "SERIAL\nLOCAL_SERIAL\n[applied]\ntrue\n[applied],age\nfalse,13\nn\n-2\n"
     );
     node.shell(&["-e", "COPY home.meals FROM STDIN"], "1,1\n").fails_with("COPY cannot load counters");
+}
+
+#[test]
+fn the_commands_of_cqlsh_work_in_a_script() {
+    let (node, dir) = (node_with_pets(), tempfile::tempdir().unwrap());
+    let shell = |script: &str| {
+        let (host, port) = (node.cql.ip().to_string(), node.cql.port().to_string());
+        run(gyre(&["shell", &host, &port, "-k", "Home", "--request-timeout", "60"]).current_dir(&dir), script)
+    };
+    let query = "SELECT name, age FROM pets WHERE owner = 1 LIMIT 1;";
+    assert_eq!(
+        shell(&format!("EXPAND ON\nEXPAND\nPAGING 1\nPAGING\nCLEAR\n{query}")).succeeds(),
+        "ON\n1\n-[ row 1 ]------\nname | Rex; \"Jr\"\nage  | 12\n(1 row)\n\n"
+    );
+    let shown = shell("SHOW VERSION\nSHOW HOST\nDESC TABLES\nHELP COPY").succeeds();
+    for part in ["| CQL spec 3.", &format!(" at {}\n", node.cql), "| pets\n", "MAXOUTPUTSIZE"] {
+        assert!(shown.contains(part), "{part} in {shown}");
+    }
+
+    fs::write(dir.path().join("inner.cql"), "SELECT age FROM pets LIMIT 1;\nEXIT\nnonsense;").unwrap();
+    let script = "FORMAT CSV\nCAPTURE 'out'\nCAPTURE\nSOURCE 'inner.cql'\nCAPTURE OFF\nSOURCE 'inner.cql'";
+    assert_eq!(shell(script).succeeds(), "out\nage\n12\n");
+    assert_eq!(fs::read_to_string(dir.path().join("out")).unwrap(), "age\n12\n");
+    fs::write(dir.path().join("loop.cql"), "SOURCE 'loop.cql'").unwrap();
+    shell("SOURCE 'loop.cql'").fails_with("more than 16 deep");
+
+    let traced = shell(&format!("TRACING ON\n{query}")).succeeds();
+    let (_, trace) = traced.split_once("Tracing session: ").unwrap();
+    assert!(trace.lines().count() > 5 && trace.contains("Request complete"), "{trace}");
+    assert!(shell(&format!("SHOW SESSION {}", &trace[..36])).succeeds().ends_with(trace));
+}
+
+#[test]
+fn completions_name_the_commands_and_their_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = run(&mut gyre(&["completions", shell]), "").succeeds();
+        assert!(script.contains("decommission") && script.contains("request-timeout"), "{shell}");
+    }
 }
