@@ -216,9 +216,12 @@ fn json_lines_go_by_their_keys_and_other_encodings_are_read() {
     desk.write("wide.csv", Vec::from_iter("\u{feff}6,,Tromsø\r\n".encode_utf16().flat_map(u16::to_le_bytes)));
     desk.run("COPY t FROM 'old.csv'").fails_with("add its ENCODING");
     desk.run("COPY t FROM 'old.csv' WITH ENCODING = 'latin-1'; COPY t FROM 'wide.csv'").succeeds();
+    // A byte order mark is surer than the option.
+    desk.write("marked.csv", "\u{feff}7,,Tromsø");
+    desk.run("COPY t FROM 'marked.csv' WITH ENCODING = 'latin-1'").succeeds();
     assert_eq!(
-        desk.node.cql("SELECT note FROM k.t WHERE id IN (5, 6)"),
-        vec![json!({ "note": "Tromsø" }); 2]
+        desk.node.cql("SELECT note FROM k.t WHERE id IN (5, 6, 7)"),
+        vec![json!({ "note": "Tromsø" }); 3]
     );
 }
 

@@ -188,7 +188,8 @@ impl Load<'_> {
     /// UTF-8 passes unchanged, so that a row which is not valid can be reported.
     fn decoded<'r>(&self, source: impl Read + 'r) -> Box<dyn BufRead + 'r> {
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(self.request.options.encoding).utf8_passthru(true).bom_override(true);
+        let encoding = self.request.options.encoding;
+        decoder.encoding(encoding).utf8_passthru(encoding.is_none()).bom_override(true);
         Box::new(BufReader::with_capacity(1 << 18, decoder.build(source)))
     }
 
