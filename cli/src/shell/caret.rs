@@ -9,7 +9,7 @@ use super::editor::holds_secret;
 use super::words::unquote;
 use crate::terminal::visible;
 
-/// Characters shown on each side of the place.
+/// Characters shown on each side of the place. What one side does not need, the other may take.
 const CONTEXT: usize = 36;
 
 /// The line and, under it, the caret.
@@ -24,12 +24,14 @@ pub fn point(statement: &str, message: &str) -> Option<String> {
     let (before, after) = (&statement[start..place.start], &statement[place.start..end]);
 
     let show = |text: &str| visible(&text.replace('\t', " ")).into_owned();
-    let before = match before.char_indices().nth_back(CONTEXT) {
+    let room = |other: &str| 2 * CONTEXT - other.chars().take(CONTEXT).count();
+    let (room_before, room_after) = (room(after), room(before));
+    let before = match before.char_indices().nth_back(room_before) {
         Some((cut, _)) if cut > 0 => format!("…{}", show(&before[cut..])),
         _ => show(before),
     };
     let (after, more) =
-        after.char_indices().nth(CONTEXT).map_or((after, ""), |(cut, _)| (&after[..cut], "…"));
+        after.char_indices().nth(room_after).map_or((after, ""), |(cut, _)| (&after[..cut], "…"));
     let marked = show(&after[..place.len().min(after.len())]).width().max(1);
     Some(format!("  {before}{}{more}\n  {}{}", show(after), " ".repeat(before.width()), "^".repeat(marked)))
 }

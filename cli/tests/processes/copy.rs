@@ -209,6 +209,12 @@ fn json_lines_go_by_their_keys_and_other_encodings_are_read() {
     }
     outcome.fails_with("are in import_k_t.err.jsonl");
     assert_eq!(desk.node.cql("SELECT * FROM k.t"), [json!({ "id": 1, "n": 1, "note": null })]);
+    desk.run("CREATE TABLE d (id int PRIMARY KEY, at timestamp)").succeeds();
+    let load = |row| desk.shell("COPY d FROM STDIN WITH FORMAT = 'json'", row);
+    load(r#"{"id": 1, "at": 1706967900}"#).fails_with("'%s' for seconds");
+    load(r#"{"id": 1, "at": "03-02-24"}"#).fails_with("which is the day");
+    load(r#"{"id": 1.0, "at": "3 Feb 2024"}"#).succeeds();
+    assert_eq!(desk.node.cql("SELECT * FROM k.d"), [json!({ "id": 1, "at": "2024-02-03T00:00:00.000Z" })]);
     desk.write("array.json", r#"[{"id": 1}]"#);
     desk.run("COPY t FROM 'array.json'").fails_with("not JSON Lines");
 

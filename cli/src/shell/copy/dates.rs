@@ -94,7 +94,7 @@ pub fn write(ty: &Type, bytes: &[u8], options: &CopyOptions) -> Option<String> {
 }
 
 /// Refuses 01/02/2024, and 01-02-03, which CQL would put in the year 1.
-pub fn check_order(ty: &Type, text: &str) -> Result<(), DateError> {
+fn check_order(ty: &Type, text: &str) -> Result<(), DateError> {
     let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
     let first = digits(text);
     let Some(mark @ ('-' | '/' | '.')) = text[first..].chars().next().filter(|_| matches!(first, 1 | 2))

@@ -10,7 +10,8 @@ use super::{Direction, dates};
 use crate::shell::words::{expand_home, unquote};
 
 const COMMON: &str = "FORMAT ENCODING MAXATTEMPTS MAXREQUESTS REQUESTTIMEOUT PAGETIMEOUT";
-const CSV_ONLY: &str = "HEADER DELIMITER NULL QUOTE ESCAPE DECIMALSEP THOUSANDSSEP BOOLSTYLE DATETIMEFORMAT DATEFORMAT SPREADSHEET TRIM";
+const CSV_ONLY: &str = "HEADER DELIMITER NULL QUOTE ESCAPE DECIMALSEP THOUSANDSSEP BOOLSTYLE DATETIMEFORMAT DATEFORMAT SPREADSHEET \
+    TRIM QUOTEDNULL";
 const FROM_ONLY: &str = "SKIPLINES SKIPROWS SKIPCOLS MAXROWS TTL ERRFILE MAXPARSEERRORS MAXINSERTERRORS INGESTRATE \
     MAXBATCHSIZE ADDCOUNTERS";
 const TO_ONLY: &str = "MAXOUTPUTSIZE MAXOUTPUTBYTES BEGINTOKEN ENDTOKEN PAGESIZE";
@@ -46,6 +47,7 @@ pub struct CopyOptions {
     pub date_format: Option<String>,
     pub for_spreadsheet: bool,
     pub trim: Option<bool>,
+    pub quoted_null: Option<bool>,
 
     pub skip_lines: u64,
     pub skip_rows: u64,
@@ -86,6 +88,7 @@ impl Default for CopyOptions {
             date_format: None,
             for_spreadsheet: false,
             trim: None,
+            quoted_null: None,
             skip_lines: 0,
             skip_rows: 0,
             skip_columns: Vec::new(),
@@ -137,9 +140,10 @@ impl CopyOptions {
         for name in settings.iter().map(|(name, _)| name.to_ascii_uppercase()) {
             match direction {
                 Direction::From if lists(TO_ONLY, &name) => return Err(OptionError::Direction(name, "TO")),
-                Direction::To if lists(FROM_ONLY, &name) || name == "TRIM" => {
+                Direction::To if lists(FROM_ONLY, &name) || lists("TRIM QUOTEDNULL", &name) => {
                     return Err(OptionError::Direction(name, "FROM"));
                 }
+                Direction::From if lists("DATETIMEFORMAT DATEFORMAT", &name) => {}
                 _ if options.is_json && lists(CSV_ONLY, &name) => return Err(OptionError::NotCsv(name)),
                 _ => {}
             }
@@ -228,6 +232,7 @@ impl CopyOptions {
             "DATETIMEFORMAT" => self.datetime_format = pattern()?,
             "DATEFORMAT" => self.date_format = pattern()?,
             "SPREADSHEET" => self.for_spreadsheet = flag()?,
+            "QUOTEDNULL" => self.quoted_null = Some(flag()?),
             "TRIM" => self.trim = Some(flag()?),
 
             "SKIPLINES" => self.skip_lines = count()?,

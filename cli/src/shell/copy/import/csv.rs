@@ -24,6 +24,7 @@ pub struct Csv {
     reader: Reader,
     /// Whether the record in hand is still to be loaded.
     is_ahead: bool,
+    warning: Option<String>,
 }
 
 /// `None` if there is no row.
@@ -53,14 +54,13 @@ pub fn open(
     }
     let layout = named.map_or_else(|| Layout::by_position(columns, request, &reader.record), Ok);
     let layout = layout.map_err(|fault| misfit(&reader.record, fault))?;
-    let is_padded = |field: Field| !field.quoted && field.bytes.trim_ascii() != field.bytes;
     let values = ValueReader {
         options: request.options.clone(),
-        is_padded: layout.header().is_some_and(|header| header.fields().any(is_padded)),
+        is_padded: layout.header().is_some_and(|header| header.fields().any(Field::is_padded)),
         // Spreadsheets save semicolons where the comma is the decimal mark.
         doubts_points: request.options.delimiter.is_none() && reader.options.delimiter() == b';',
     };
-    Ok(Some(Csv { layout, values, reader, is_ahead: true }))
+    Ok(Some(Csv { layout, values, reader, is_ahead: true, warning: None }))
 }
 
 impl Rows for Csv {
@@ -77,11 +77,16 @@ impl Rows for Csv {
             return Ok(None);
         }
         let record = &self.reader.record;
-        Ok(Some(Row {
-            line: record.line,
-            raw: &record.raw,
-            outcome: self.layout.read(record, &self.values, cells),
-        }))
+        let (line, outcome) = (record.line, self.layout.read(record, &self.values, cells));
+        if outcome.is_ok() && self.warning.is_none() {
+            let doubt = self.layout.doubt(record, &self.values.options);
+            self.warning = doubt.map(|(column, doubt)| format!("line {line}, column {column} {doubt}"));
+        }
+        Ok(Some(Row { line, raw: &record.raw, outcome }))
+    }
+
+    fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
     }
 }
 
@@ -177,14 +182,18 @@ mod tests {
                 Cell::Value(bytes) => format!("{name}={}", to_text(ty, bytes).unwrap()),
                 _ => format!("{name}=null"),
             });
-        Ok(pairs.collect::<Vec<_>>().join(" "))
+        let row = pairs.collect::<Vec<_>>().join(" ");
+        csv.warning.map_or(Ok(row), Err)
     }
 
     const HEADER: (&str, &str) = ("HEADER", "true");
 
     #[test]
     fn files_as_people_save_them_load_rightly() {
-        let cases: [(&str, &[_], &str); 19] = [
+        let cases: [(&str, &[_], &str); 22] = [
+            ("\"\",\"1\"", &[("QUOTEDNULL", "true")], "city=null wind_speed=1.0"),
+            ("\"\",\"1\"", &[("QUOTEDNULL", "false")], "city= wind_speed=1.0"),
+            (" Oslo,1", &[("TRIM", "false")], "city= Oslo wind_speed=1.0"),
             ("Oslo,1e3", &[], "city=Oslo wind_speed=1000.0"),
             (" Wind Speed,CITY\n 2 ,Oslo", &[HEADER], "wind_speed=2.0 city=Oslo"),
             ("city,wind_speed,\nOslo,,", &[HEADER], "city=Oslo wind_speed=null"),
@@ -192,7 +201,7 @@ mod tests {
             ("\"Winds\n\ncity\nOslo", &[HEADER, ("SKIPLINES", "1")], "city=Oslo"),
             ("Oslo;2,5", &[("DELIMITER", ";"), ("DECIMALSEP", ",")], "city=Oslo wind_speed=2.5"),
             ("NA,NA", &[("NULL", "NA")], "city=null wind_speed=null"),
-            ("\"NA\",\"NA\"", &[("NULL", "NA")], "city=NA wind_speed=null"),
+            ("\"NA\",\"NA\"", &[("NULL", "NA"), ("QUOTEDNULL", "false")], "city=NA wind_speed=null"),
             ("\"\",1", &[], "city= wind_speed=1.0"),
             ("\" \",", &[], "city=  wind_speed=null"),
             ("city;wind_speed\nOslo;2.5", &[HEADER], "city=Oslo wind_speed=2.5"),
@@ -212,7 +221,7 @@ mod tests {
 
     #[test]
     fn a_doubtful_file_gets_the_cause_and_the_option() {
-        let cases: [(&[u8], &[_], &str); 21] = [
+        let cases: [(&[u8], &[_], &str); 23] = [
             (b"city;wind_speed\nOslo;2", &[HEADER, ("DELIMITER", ",")], "add DELIMITER = ';'"),
             (b"city;wind_speed\nOslo;1.234", &[HEADER], "add DECIMALSEP = '.' or ','"),
             (b"Oslo,\"1,234.5\"", &[], "add THOUSANDSSEP = ','"),
@@ -220,6 +229,8 @@ mod tests {
             (b"Oslo,2", &[("SKIPCOLS", "gust")], "SKIPCOLS names gust"),
             (br#"{"city": "Oslo", "wind_speed": 2}"#, &[], "add FORMAT = 'json'"),
             (b"Winds\nof 2013", &[HEADER], "line 1: this row names none of the columns"),
+            (b"\"\",\"1\"", &[], "QUOTEDNULL = true"),
+            (b" Oslo,1", &[], "line 1, column city has spaces around its text"),
             (b"Oslo\t2", &[], r"add DELIMITER = '\t'"),
             (b"Bergen,3\ncity,wind_speed", &[HEADER], "SKIPLINES"),
             (b"city,wind_speed\nOslo,2", &[], "add HEADER = true"),

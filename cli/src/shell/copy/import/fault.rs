@@ -61,8 +61,6 @@ pub enum Fault {
          array, and `jq -c .` of indented objects; if the file is CSV, add FORMAT = 'csv'"
     )]
     NotJsonLines,
-    #[error("'{0}' does not say which is the day and which the month; write it as in 2024-02-29")]
-    YearFirst(String),
     #[error(transparent)]
     Date(#[from] Box<DateError>),
     #[error("{error}{hint}")]
@@ -84,4 +82,18 @@ impl BadRow {
     pub fn whole(line: u64, fault: Fault) -> BadRow {
         BadRow { line, column: None, fault }
     }
+}
+
+/// A row that was loaded as the rules say, though whoever saved the file may have meant otherwise.
+#[derive(Debug, thiserror::Error)]
+pub enum Doubt {
+    #[error(
+        "has spaces around its text, and they were kept. TRIM = true drops them, and TRIM = false this warning"
+    )]
+    Padded,
+    #[error(
+        "was loaded as text, but every field is in quotes, so it may mean null. QUOTEDNULL = true makes it \
+         null, and QUOTEDNULL = false drops this warning"
+    )]
+    QuotedNull,
 }

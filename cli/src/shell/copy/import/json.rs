@@ -1,14 +1,14 @@
 //! Reads JSON Lines: an object on each line, whose keys name columns as a header's names do.
 //! A column that an object leaves out keeps its value.
 
-use gyre_query::{Type, from_json};
+use gyre_query::{Type, from_json, from_text};
 use serde_json::{Map, Value as Json};
 
 use super::cells::{Cell, Cells};
 use super::fault::{BadRow, Fault};
 use super::layout::{find, list};
 use super::lines::{Lines, ReadError};
-use super::values::text;
+use super::values::{text, without_zero_fraction};
 use super::{ImportError, Row, Rows};
 use crate::shell::copy::{CopyOptions, CopyRequest, Table, dates};
 use crate::shell::types::Column;
@@ -70,7 +70,7 @@ impl JsonLines {
         for (column, json) in self.columns.iter().zip(self.arrange(&object).map_err(whole)?) {
             let at = |fault| BadRow { line, column: Some(column.name.clone()), fault };
             match json {
-                Some(json) => put(&column.ty, json, cells).map_err(at)?,
+                Some(json) => put(column, json, &self.options, cells).map_err(at)?,
                 None => cells.push(Cell::Unset),
             }
         }
@@ -105,18 +105,26 @@ impl JsonLines {
     }
 }
 
-fn put(ty: &Type, json: &Json, cells: &mut Cells) -> Result<(), Fault> {
-    match (ty, json) {
+fn put(column: &Column, json: &Json, options: &CopyOptions, cells: &mut Cells) -> Result<(), Fault> {
+    let unfit = |error| Fault::Value { error, hint: String::new() };
+    let date =
+        |text| dates::read(&column.ty, text, options).map(Some).map_err(|error| Fault::Date(error.into()));
+    let value = match (&column.ty, json) {
         (Type::Text, Json::String(text)) => {
             cells.push(Cell::Value(text.as_bytes()));
             return Ok(());
         }
-        (Type::Timestamp | Type::Date, Json::String(text)) if dates::check_order(ty, text).is_err() => {
-            return Err(Fault::YearFirst(text.chars().take(48).collect()));
+        // So the HTTP API writes a date that is too far off for the calendar.
+        (Type::Date, Json::String(days)) if options.date_format.is_none() && days.parse::<u32>().is_ok() => {
+            from_json(&column.ty, json).map_err(unfit)?
         }
-        _ => {}
-    }
-    let value = from_json(ty, json).map_err(|error| Fault::Value { error, hint: String::new() })?;
+        (Type::Timestamp | Type::Date | Type::Time, Json::String(text)) => date(text)?,
+        (Type::Timestamp | Type::Date, Json::Number(number)) => date(number.as_str())?,
+        (ty, Json::Number(number)) if column.is_number() => {
+            Some(from_text(ty, without_zero_fraction(column, number.as_str())).map_err(unfit)?)
+        }
+        (ty, _) => from_json(ty, json).map_err(unfit)?,
+    };
     cells.push(value.as_deref().map_or(Cell::Null, Cell::Value));
     Ok(())
 }

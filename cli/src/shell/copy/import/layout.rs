@@ -1,7 +1,7 @@
 //! Decides which field of a CSV record is which column.
 
 use super::cells::Cells;
-use super::fault::{BadRow, Fault};
+use super::fault::{BadRow, Doubt, Fault};
 use super::records::Record;
 use super::values::{ValueReader, text};
 use crate::shell::copy::{CopyOptions, CopyRequest};
@@ -127,6 +127,25 @@ impl Layout {
             }
         }
         Ok(())
+    }
+
+    /// The first column of a good record that deserves a warning.
+    pub fn doubt(&self, record: &Record, options: &CopyOptions) -> Option<(&str, Doubt)> {
+        let is_all_quoted =
+            || record.fields().all(|field| field.quoted) && self.columns().any(Column::is_number);
+        self.slots.iter().zip(record.fields()).find_map(|(slot, field)| {
+            let doubt = match field.quoted {
+                true if options.quoted_null.is_none() && field.bytes == options.null.as_bytes() => {
+                    is_all_quoted().then_some(Doubt::QuotedNull)
+                }
+                false if options.trim.is_none() => field.is_padded().then_some(Doubt::Padded),
+                _ => None,
+            };
+            match slot {
+                Slot::Column(column) if column.is_text() => Some((&*column.name, doubt?)),
+                _ => None,
+            }
+        })
     }
 
     fn name(&self, position: usize) -> String {

@@ -70,6 +70,11 @@ trait Rows {
     /// What a file of such rows must begin with.
     fn header(&self) -> &[u8];
 
+    /// About the first row that was loaded, but may have meant something else.
+    fn warning(&self) -> Option<&str> {
+        None
+    }
+
     fn next<'a>(&'a mut self, lines: &'a mut Lines, cells: &mut Cells) -> Result<Option<Row<'a>>, ReadError>;
 }
 
@@ -130,10 +135,7 @@ fn find_files(name: &str) -> Result<Vec<PathBuf>, CopyError> {
             Ok(found) if !path.exists() => {
                 for found in found {
                     paths.push(
-                        found.map_err(|it| CopyError::Open {
-                            path: it.path().into(),
-                            source: it.into_error(),
-                        })?,
+                        found.map_err(|it| CopyError::Open { path: it.path().into(), source: it.into() })?,
                     );
                 }
             }
@@ -208,6 +210,9 @@ impl Load<'_> {
         let mut sender = Sender::new(client, self.bulk.clone(), statements, options);
         let read = self.feed(&mut *rows, lines, &mut sender);
         let sent = sender.finish(&mut self.progress, &mut self.rejects);
+        if let Some(warning) = rows.warning() {
+            self.progress.tell(format_args!("warning: {}{warning}", self.rejects.label));
+        }
         self.rejects.end_file(&self.progress);
         sent.and(read).and(self.rejects.check(lines.number)).map_err(CopyError::from)
     }

@@ -32,6 +32,10 @@ pub struct Field<'a> {
 }
 
 impl Field<'_> {
+    pub fn is_padded(self) -> bool {
+        !self.quoted && self.bytes.trim_ascii().len() < self.bytes.len()
+    }
+
     pub fn is_blank(self) -> bool {
         if self.quoted { self.bytes.is_empty() } else { self.bytes.trim_ascii().is_empty() }
     }

@@ -18,7 +18,7 @@ pub struct Rejects {
     unreadable: (u64, u64),
     refused: (u64, u64),
     /// Of the input in hand.
-    label: String,
+    pub label: String,
     header: Vec<u8>,
     file: Option<io::Result<(PathBuf, File)>>,
 }

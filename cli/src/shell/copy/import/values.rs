@@ -23,13 +23,13 @@ pub struct ValueReader {
 
 impl ValueReader {
     pub fn read(&self, column: &Column, field: Field, cells: &mut Cells) -> Result<(), Fault> {
-        let CopyOptions { null, trim, for_spreadsheet, .. } = &self.options;
+        let CopyOptions { null, quoted_null, trim, for_spreadsheet, .. } = &self.options;
         let whole = text(field.bytes, &self.options)?;
         let trimmed = whole.trim();
         // Quotes make text literal, which keeps empty text, and the text "NA", apart from null.
         let (text, is_null) = match trim {
             _ if !column.is_text() => (trimmed, trimmed.is_empty() || trimmed == null),
-            _ if field.quoted => (whole, false),
+            _ if field.quoted => (whole, *quoted_null == Some(true) && whole == null),
             Some(true) => (trimmed, trimmed == null),
             None if self.is_padded && trimmed != whole => return Err(Fault::Padded),
             Some(false) | None => (whole, whole == null),
@@ -85,10 +85,9 @@ impl ValueReader {
             }
             _ => {}
         }
-        // pandas writes whole numbers so once a column has a null. Three zeros may be thousands.
-        Ok(match plain.strip_suffix(".0").or_else(|| plain.strip_suffix(".00")) {
-            Some(whole) if !column.has_fraction() => whole.to_owned().into(),
-            _ => plain,
+        Ok(match plain {
+            Cow::Borrowed(plain) => without_zero_fraction(column, plain).into(),
+            Cow::Owned(plain) => without_zero_fraction(column, &plain).to_owned().into(),
         })
     }
 
@@ -128,6 +127,12 @@ pub fn text<'a>(bytes: &'a [u8], options: &CopyOptions) -> Result<&'a str, Fault
         return Err(Fault::OtherEncoding);
     }
     Ok(text)
+}
+
+/// pandas writes whole numbers as 7.0 once a column has a null. Three zeros may be thousands.
+pub fn without_zero_fraction<'t>(column: &Column, number: &'t str) -> &'t str {
+    let whole = number.strip_suffix(".0").or_else(|| number.strip_suffix(".00"));
+    whole.filter(|_| !column.has_fraction()).unwrap_or(number)
 }
 
 fn looks_null(text: &str) -> bool {
