@@ -122,7 +122,7 @@ impl<C: Client> Clients<C> {
 
     /// Sends a request, and records it. Until it is answered, it is recorded as having no answer.
     pub async fn perform(&self, workload: &Workload, node: u8, key: i64, request: Request) -> Entry {
-        let pending = self.begin(node, key, request);
+        let pending = self.begin(node, key, workload.narrow(request));
         let index = self.record(workload, pending.clone());
         let entry = self.complete(pending).await;
         self.edit(workload, key, |entries| entries[index] = entry.clone());
@@ -132,7 +132,7 @@ impl<C: Client> Clients<C> {
     /// Reads one replica alone, and does not record it.
     pub async fn inspect(&self, workload: &Workload, replica: u8, key: i64) -> Entry {
         let request = Request { op: Op::Inspect, ..Request::read(&workload.table(), key, "ONE") };
-        self.complete(self.begin(replica, key, request)).await
+        self.complete(self.begin(replica, key, workload.narrow(request))).await
     }
 
     pub fn begin(&self, node: u8, key: i64, Request { op, level, statement }: Request) -> Entry {

@@ -35,13 +35,13 @@ enum Command {
 #[derive(Args)]
 struct Workloads {
     /// Use only these workloads
-    #[arg(long, value_name = "W,…", value_delimiter = ',', value_parser = |name: &str| named(&workloads::ALL, name))]
+    #[arg(long, value_name = "W,…", value_delimiter = ',', value_parser = |name: &str| named(&[&workloads::PLAIN[..], &workloads::SHARDED].concat(), name))]
     workload: Vec<&'static Workload>,
 }
 
 impl Workloads {
     fn chosen(&self) -> Vec<&'static Workload> {
-        or(&self.workload, workloads::ALL.to_vec())
+        or(&self.workload, workloads::PLAIN.to_vec())
     }
 }
 

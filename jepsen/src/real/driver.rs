@@ -87,6 +87,7 @@ fn rows(result: QueryResult) -> Result<Vec<Json>, Box<dyn std::error::Error>> {
     let json = |value| match value {
         Some(CqlValue::Int(number)) => Json::from(number),
         Some(CqlValue::Counter(counter)) => Json::from(counter.0),
+        Some(CqlValue::Date(date)) => Json::from(date.0),
         Some(CqlValue::Boolean(truth)) => Json::from(truth),
         _ => Json::Null,
     };

@@ -60,7 +60,11 @@ async fn inspect<C: Cluster>(
     let node = clients.any_node().ok_or_else(|| stuck("no node serves".into()))?;
     let request = json!({ "keyspace": KEYSPACE, "table": workload.table_name(), "key": [key] });
     let place = call(clients.cluster(), node, Route::Locate, request).await.map_err(stuck)?;
-    let replicas = numbers(&place["replicas"]).into_iter();
+    // Its shards may be anywhere, and each node reads its own replica of those that it has.
+    let replicas = match workload.sharding {
+        Some(_) => clients.cluster().reachable().into_iter(),
+        None => numbers(&place["replicas"]).into_iter(),
+    };
     Ok(join_all(replicas.map(|replica| clients.inspect(workload, replica, key))).await)
 }
 

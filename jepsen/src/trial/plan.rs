@@ -58,7 +58,7 @@ impl<F: Fault> Default for Menu<F> {
         Self {
             sizes: vec![3, 3, 4, 4, 5],
             factors: vec![1, 2, 3, 3, 3, 3, 3, 3, 3, 5],
-            workloads: workloads::ALL.to_vec(),
+            workloads: workloads::PLAIN.to_vec(),
             most_workloads: 3,
             faults: F::MENU.to_vec(),
             changes: Change::ALL.into_iter().flat_map(|change| [Some(change), None]).collect(),

@@ -8,6 +8,7 @@ mod batch;
 mod counter;
 mod plain;
 mod register;
+mod sharded;
 
 pub use append::APPEND;
 pub use bank::BANK;
@@ -16,17 +17,25 @@ pub use counter::COUNTER;
 use fastrand::Rng;
 pub use plain::{DELETES, MONOTONIC, REFUSALS, SET};
 pub use register::REGISTER;
+pub use sharded::{SHARDED, TIME_DELETES};
 
 use crate::checkers::{Checked, equal_replicas};
 use crate::history::{Entry, Op, Partitions};
 
 pub const KEYSPACE: &str = "load";
-pub static ALL: [&Workload; 9] =
+/// Those on plain tables.
+pub static PLAIN: [&Workload; 9] =
     [&REGISTER, &BANK, &APPEND, &SET, &MONOTONIC, &DELETES, &COUNTER, &BATCH, &REFUSALS];
 
+#[derive(Clone, Copy)]
 pub struct Workload {
     pub name: &'static str,
-    /// The type of the column `value`.
+    /// The table's option.
+    pub sharding: Option<&'static str>,
+    /// What every read has after the partition key.
+    pub slice: &'static str,
+    /// The types of the columns `item` and `value`.
+    pub item: &'static str,
     pub column: &'static str,
     /// Whether tombstones may go as soon as they are repaired.
     pub purges: bool,
@@ -49,8 +58,21 @@ impl Workload {
         next: fn(&mut Turn) -> Request,
         check: fn(&Partitions) -> Checked,
     ) -> Self {
-        let (column, level, settled) = ("int", "QUORUM", equal_replicas);
-        Self { name, column, purges: true, spread: 4, width: 1, level, next, check, settled }
+        let (item, column, level, settled) = ("int", "int", "QUORUM", equal_replicas);
+        Self {
+            name,
+            sharding: None,
+            slice: "",
+            item,
+            column,
+            purges: true,
+            spread: 4,
+            width: 1,
+            level,
+            next,
+            check,
+            settled,
+        }
     }
 
     /// `set` and `batch` are reserved words.
@@ -63,11 +85,19 @@ impl Workload {
     }
 
     pub fn create_table(&self) -> String {
-        let (table, column) = (self.table(), self.column);
-        let options = if self.purges { " WITH gc_grace_seconds = 0" } else { "" };
+        let (table, Self { item, column, .. }) = (self.table(), self);
+        let sharding = self.sharding.map(|option| format!(" AND sharding = {option}")).unwrap_or_default();
+        let grace = if self.purges { 0 } else { 864_000 };
         format!(
-            "CREATE TABLE IF NOT EXISTS {table} (key int, item int, value {column}, PRIMARY KEY (key, item)){options}"
+            "CREATE TABLE IF NOT EXISTS {table} (key int, item {item}, value {column}, PRIMARY KEY (key, item)) \
+             WITH gc_grace_seconds = {grace}{sharding}"
         )
+    }
+
+    /// Keeps a read to the workload's slice.
+    pub fn narrow(&self, request: Request) -> Request {
+        let slice = if matches!(request.op, Op::Read | Op::Inspect) { self.slice } else { "" };
+        Request { statement: request.statement + slice, ..request }
     }
 }
 

@@ -14,4 +14,5 @@ mod planted;
 mod quorums;
 mod regressions;
 mod schema;
+mod skew;
 mod trials;

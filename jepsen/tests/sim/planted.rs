@@ -117,6 +117,11 @@ fn a_false_claim_that_nothing_was_written_is_seen_through() {
 }
 
 #[test]
+fn rows_of_a_window_that_is_not_listed_are_lost() {
+    is_caught(SkipListing, "fresh reads", menu(&TIME_DELETES, &[Crash], &[50]));
+}
+
+#[test]
 fn without_hints_and_repair_replicas_stay_apart() {
     is_caught(NeverRepair, "equal replicas", menu(&SET, &[Crash], &[2_000]));
 }
