@@ -8,6 +8,7 @@
     bench/run.py repair                              both servers repair 1 GB in which 0.1% of the rows differ
     bench/run.py footprint                           Gyre's start-up time and memory
     bench/run.py change                              both servers, from three nodes to four and back
+    bench/run.py skew                                a hot key on six Gyre nodes, and a series in windows of time
     bench/run.py doors                               Gyre through the shell and through HTTP
     bench/run.py http                                the CPU time of a point read, over HTTP and natively
     bench/run.py crowd                               fifty Gyre nodes form a ring
@@ -34,6 +35,7 @@ import language
 import point_reads
 import repair
 import report
+import skew
 import workloads
 from servers import Cassandra, Gyre, Server
 
@@ -44,7 +46,7 @@ ROWS = {"compare": 2_000_000, "agree": agree.ROWS, "language": language.ROWS, "r
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    commands = ["compare", "agree", "language", "repair", "footprint", "change", "crowd", "doors", "http"]
+    commands = ["compare", "agree", "language", "repair", "footprint", "change", "skew", "crowd", "doors", "http"]
     add("command", nargs="?", choices=commands, default="compare")
     add("--binary", type=Path, help="the gyre to run, also as load generator (default: build a release)")
     add("--dir", type=Path, default=PROJECT / "target", help="where servers keep data while they run; not a tmpfs")
@@ -107,6 +109,7 @@ def main() -> None:
             measure: dict[str, Callable[[], Any]] = {
                 "footprint": lambda: footprint.measure(binary, Path(scratch)),
                 "change": lambda: change.measure(binary, Path(scratch), args.only),
+                "skew": lambda: skew.measure(binary, Path(scratch)),
                 "doors": lambda: doors.measure(binary, Path(scratch)),
                 "http": lambda: point_reads.measure(binary, Path(scratch), args.seconds),
                 "crowd": lambda: crowd.measure(binary, Path(scratch)),

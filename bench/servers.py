@@ -89,10 +89,13 @@ class Server(ABC):
                     pass
 
     def cpu_seconds(self) -> float:
-        """User and system time so far, of all threads of all nodes."""
+        return sum(self.cpu_seconds_of_each())
+
+    def cpu_seconds_of_each(self) -> list[float]:
+        """User and system time so far, of all threads of each node."""
         # The command's name may hold spaces, so fields are counted from its closing bracket.
         stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids]
-        return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+        return [(int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK") for stat in stats]
 
 
 class Gyre(Server):

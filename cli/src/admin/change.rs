@@ -98,8 +98,50 @@ impl Move {
     }
 }
 
+#[derive(clap::Args)]
+pub struct Rebalance {
+    /// Even out what is measured: the bytes in table files, or the latest requests
+    #[arg(long, value_name = "LOAD", value_parser = ["bytes", "requests"])]
+    by: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Rebalance {
+    pub fn run(&self) -> Result<(), AdminError> {
+        self.consent.carry_out(json!({ "action": "rebalance", "by": self.by }))
+    }
+}
+
+/// What a rebalance by load would do.
+#[derive(Deserialize)]
+struct Relief {
+    moves: serde_json::Map<String, Json>,
+    loads: Vec<Load>,
+    isolated: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Load {
+    address: String,
+    before: f64,
+    after: f64,
+}
+
+impl Relief {
+    fn describe(&self, in_bytes: bool) -> String {
+        let show =
+            |load: f64| if in_bytes { ByteSize(load as u64).to_string() } else { format!("{load:.0}/s") };
+        let rows = self.loads.iter().map(|it| vec![it.address.clone(), show(it.before), show(it.after)]);
+        let heading = ["Node", "Load now", "Load after"];
+        let isolated = |token| format!("\nThe partition at token {token} gets a range of its own.");
+        table(&heading, &heading[1..], rows) + &String::from_iter(self.isolated.iter().map(isolated))
+    }
+}
+
 #[derive(Deserialize)]
 struct Proposal {
+    proposal: Option<Relief>,
     plan: Plan,
     task: Option<Task>,
 }
@@ -151,14 +193,26 @@ impl Plan {
 }
 
 impl Consent {
-    pub fn rebalance(&self) -> Result<(), AdminError> {
-        self.carry_out(json!({ "action": "rebalance", "nodes": [] }))
-    }
-
     fn carry_out(&self, mut request: Json) -> Result<(), AdminError> {
         let api = self.target.api()?;
-        if self.preview(api, "tasks", &mut request, |it: &Proposal| it.plan.describe())?.is_none() {
+        let in_bytes = request["by"] == "bytes";
+        let describe = |it: &Proposal| match &it.proposal {
+            None => it.plan.describe(),
+            Some(relief) if relief.moves.is_empty() => {
+                format!("{}\n\nNo move would make that more even.", relief.describe(in_bytes))
+            }
+            Some(relief) => format!("{}\n\n{}", relief.describe(in_bytes), it.plan.describe()),
+        };
+        let Some(Answer { json, value }) = self.preview(api, "tasks", &mut request, describe)? else {
             return Ok(());
+        };
+        // The load moves on, so what is carried out is the very plan that was shown.
+        match value.proposal {
+            Some(Relief { moves, .. }) if moves.is_empty() => {
+                return if self.json { Ok(terminal::print(format_args!("{json:#}"))?) } else { Ok(()) };
+            }
+            Some(Relief { moves, .. }) => request = json!({ "action": "rebalance", "moves": moves }),
+            None => {}
         }
         self.ask()?;
 

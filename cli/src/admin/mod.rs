@@ -4,6 +4,7 @@ mod api;
 mod change;
 mod consent;
 mod healing;
+mod hot;
 mod reports;
 mod tasks;
 mod upkeep;
@@ -35,6 +36,13 @@ Examples:
   gyre locate shop.orders ada
   gyre locate shop.readings 'north gate' 2027-01-04")]
     Locate(reports::Locate),
+    /// List the partitions with the most traffic and the largest ones, each with a remedy
+    #[command(after_help = "Rates are of the last five to ten seconds, in the whole cluster.
+
+Examples:
+  gyre hot
+  gyre hot --host db2 --json")]
+    Hot(hot::Options),
     /// Retire live nodes: they hand over their data and exit
     #[command(after_help = "Examples:
   gyre decommission 127.0.0.3 --dry-run
@@ -55,11 +63,11 @@ Examples:
   gyre move 127.0.0.2 --rack rack2
   gyre move 127.0.0.2 4611686018427387904")]
     Move(change::Move),
-    /// Even out the nodes' shares
+    /// Even out the nodes' shares of the ring, or their measured load
     #[command(after_help = "Examples:
   gyre rebalance --dry-run
-  gyre rebalance --yes")]
-    Rebalance(consent::Consent),
+  gyre rebalance --by requests")]
+    Rebalance(change::Rebalance),
     /// List, watch or cancel changes of the ring
     #[command(after_help = "Examples:
   gyre tasks
@@ -132,11 +140,12 @@ pub fn run(command: Command) -> Result<(), AdminError> {
         Command::Status(status) => status.run(),
         Command::Ring(ring) => ring.run(),
         Command::Locate(locate) => locate.run(),
+        Command::Hot(options) => options.run(),
         Command::Decommission(decommission) => decommission.run(),
         Command::Remove(remove) => remove.run(),
         Command::Weight(reweigh) => reweigh.run(),
         Command::Move(change) => change.run(),
-        Command::Rebalance(consent) => consent.rebalance(),
+        Command::Rebalance(rebalance) => rebalance.run(),
         Command::Tasks(options) => options.run(),
         Command::Flush(options) => options.run("flush"),
         Command::Compact(options) => options.run("compact"),

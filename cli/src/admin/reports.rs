@@ -147,23 +147,29 @@ struct Location {
     token: String,
     replicas: Vec<Holder>,
     incoming: Vec<Holder>,
+    #[serde(default)]
+    shard: String,
+    #[serde(default)]
+    shards: Vec<Location>,
+}
+
+impl Location {
+    fn describe(self) -> String {
+        let Self { token, replicas, incoming, shard, shards } = self;
+        if !shards.is_empty() {
+            return Vec::from_iter(shards.into_iter().map(Self::describe)).join("\n\n");
+        }
+        let rows = [("replica", replicas), ("incoming", incoming)].into_iter().flat_map(|(role, holders)| {
+            holders.into_iter().map(move |holder| holder.cells().into_iter().chain([role.into()]).collect())
+        });
+        let shard = if shard.is_empty() { shard } else { format!(": {}", visible(&shard)) };
+        format!("Token {token}{shard}\n{}", table(&[&Holder::HEADING[..], &["Role"]].concat(), &[], rows))
+    }
 }
 
 impl Locate {
     pub fn run(&self) -> Result<(), AdminError> {
         let body = json!({ "keyspace": self.table.0, "table": self.table.1, "key": self.key });
-        self.target.api()?.post("locate", &body)?.print(
-            self.json,
-            |Location { token, replicas, incoming }| {
-                let rows = [("replica", replicas), ("incoming", incoming)].into_iter().flat_map(
-                    |(role, holders)| {
-                        holders
-                            .into_iter()
-                            .map(move |holder| holder.cells().into_iter().chain([role.into()]).collect())
-                    },
-                );
-                format!("Token {token}\n{}", table(&[&Holder::HEADING[..], &["Role"]].concat(), &[], rows))
-            },
-        )
+        self.target.api()?.post("locate", &body)?.print(self.json, Location::describe)
     }
 }

@@ -17,7 +17,7 @@ use crate::client::{Client, ClientError, quote_name};
 pub struct Cluster {
     pub targets: Vec<Target>,
     pub factor: usize,
-    /// `None` when every node holds every row, which spares hashing the keys.
+    /// `None` when every node holds every row, or the key does not tell which do.
     placement: Option<Placement>,
     turn: usize,
 }
@@ -38,7 +38,7 @@ impl Cluster {
         let datacenter = nodes[0].datacenter.clone();
         let factor = options.rf.map_or(nodes.len().min(3), usize::from);
         let factor = create_keyspace(&client, options, &datacenter, factor)?;
-        let statements = options.workload.statements(&quote_name(&options.keyspace));
+        let statements = options.statements();
         execute(&client, &statements.create)?;
 
         let connect = |address| {
@@ -47,7 +47,8 @@ impl Cluster {
         let addresses = if options.direct || options.http.is_some() { vec![contact] } else { addresses };
         let targets: Vec<Target> = addresses.into_iter().map(connect).collect::<Result<_, _>>()?;
         let replication = Replication::NetworkTopology([(datacenter, factor)].into());
-        let placement = (factor < targets.len()).then(|| Placement::new(&Ring::new(nodes), &replication));
+        let placement = (factor < targets.len() && options.sharding.is_none())
+            .then(|| Placement::new(&Ring::new(nodes), &replication));
         Ok(Cluster { targets, factor, placement, turn: 0 })
     }
 

@@ -14,7 +14,6 @@ use super::operation::Operation;
 use super::wire::{Answer, Malformed};
 use super::workload::{Generator, Workload};
 use super::{BenchError, Options};
-use crate::client::quote_name;
 
 pub const STALL: Duration = Duration::from_secs(300);
 
@@ -92,7 +91,7 @@ pub fn run(
     let mut pending: Vec<Option<(Operation, Duration)>> = vec![None; options.in_flight.into()];
     let mut free: Vec<u16> = (0..options.in_flight).collect();
     let is_literal = options.workload == Workload::Literal;
-    let texts = is_literal.then(|| options.workload.statements(&quote_name(&options.keyspace)));
+    let texts = is_literal.then(|| options.statements());
     let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let start = Instant::now();
     let mut last_progress = Duration::ZERO;

@@ -19,13 +19,13 @@ use std::time::Duration;
 use gyre_ring::Consistency;
 use tokio::signal::unix::SignalKind;
 
-use crate::client::ClientError;
+use crate::client::{ClientError, quote_name};
 use crate::host::{Host, HostError};
 use crate::serve::{ServeError, Signals};
 use crate::terminal::{self, OutputError};
 use cluster::Cluster;
 use report::Report;
-use workload::{Generator, Workload};
+use workload::{Generator, Statements, Workload};
 
 #[derive(clap::Args)]
 #[command(after_help = "Ctrl-C ends the run, and prints its report.
@@ -49,6 +49,15 @@ pub struct Options {
     /// How many partitions append and latest spread the rows over
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..1 << 48))]
     series: u64,
+    /// How many rows latest reads
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    limit: u64,
+    /// The part of the requests of read, mixed or append that go to key 0. Such a series cannot be read by latest
+    #[arg(long, value_name = "FRACTION", default_value_t = 0.0, value_parser = fraction)]
+    hot: f64,
+    /// The table's sharding, as in "{'by': 'salt', 'shards': 16}". Requests then go to all nodes in turn
+    #[arg(long, value_name = "MAP")]
+    sharding: Option<String>,
     /// Stop after this many requests
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     ops: Option<u64>,
@@ -79,6 +88,18 @@ pub struct Options {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|part| (0.0..=1.0).contains(part)).ok_or("expected a number from 0 to 1")
+}
+
+impl Options {
+    fn statements(&self) -> Statements {
+        let mut statements = self.workload.statements(&quote_name(&self.keyspace), self.limit);
+        statements.create.extend(self.sharding.iter().map(|map| format!(" AND sharding = {map}")));
+        statements
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -128,7 +149,7 @@ pub fn run(options: &Options) -> Result<(), BenchError> {
         driver::Limits { ops: options.ops.unwrap_or(u64::MAX), time: options.seconds.or(usual) }
     };
     let mut cluster = Cluster::prepare(options.host.resolve(gyre_node::Config::CQL_PORT)?, options)?;
-    let generator = Generator::new(workload, first, rows, options.series);
+    let generator = Generator::new(workload, first, rows, options.series).shaped(options.limit, options.hot);
     let mut signals = Signals::catch(&[SignalKind::interrupt()])?;
     let interruption = std::thread::spawn(move || signals.unless_stopped(std::future::pending::<()>()));
     let is_interrupted = || interruption.is_finished();

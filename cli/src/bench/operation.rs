@@ -9,7 +9,6 @@ use super::wire::{Malformed, Reader, Values};
 
 const COLUMNS: usize = 5;
 const COLUMN_BYTES: usize = 40;
-pub const SLICE_ROWS: u64 = 20;
 pub const BURST_ROWS: u64 = 10;
 
 /// One request, with all that is needed to check its answer.
@@ -29,6 +28,7 @@ pub enum Operation {
     Latest {
         id: u64,
         length: u64,
+        limit: u64,
     },
     Claim {
         id: u64,
@@ -186,7 +186,7 @@ impl Operation {
                 let applied = found == 1 && cells.value()? == Some(&[1]);
                 return if applied { Ok(()) } else { Err(WrongAnswer::NotApplied) };
             }
-            Self::Latest { length, .. } => length.min(SLICE_ROWS),
+            Self::Latest { length, limit, .. } => length.min(limit),
             _ => u64::from(!self.is_write()),
         };
         if found != expected {
@@ -196,7 +196,7 @@ impl Operation {
             Self::Get { id } | Self::Filter { id } => check_row(0, &contents(id, 0), &mut cells),
             Self::Sift { id, at } => check_row(0, &contents(id, at), &mut cells),
             Self::Inspect { id } => check_row(0, &collections(id), &mut cells),
-            Self::Latest { id, length } => (0..expected).try_for_each(|row| {
+            Self::Latest { id, length, .. } => (0..expected).try_for_each(|row| {
                 let at = length - 1 - row;
                 if cells.value()? != Some(&at.to_be_bytes()) {
                     return Err(WrongAnswer::Order { row, expected: at });
@@ -270,7 +270,9 @@ mod tests {
 
     #[test]
     fn a_slice_must_have_the_right_rows_in_the_right_order() {
-        let check = |count, cells: &[u8]| Operation::Latest { id: 7, length: 3 }.check(count, Reader(cells));
+        let check = |count, cells: &[u8]| {
+            Operation::Latest { id: 7, length: 3, limit: 20 }.check(count, Reader(cells))
+        };
         assert_eq!(check(3, &points(&[2, 1, 0])), Ok(()));
         assert_eq!(check(2, &points(&[2, 1])), Err(WrongAnswer::RowCount { expected: 3, found: 2 }));
         assert_eq!(check(3, &points(&[2, 0, 1])), Err(WrongAnswer::Order { row: 1, expected: 1 }));

@@ -3,7 +3,7 @@
 //! Row N of the time series is point N / S of series N mod S: all series grow together, as
 //! sensors' readings do.
 
-use super::operation::{BURST_ROWS, Operation, SLICE_ROWS};
+use super::operation::{BURST_ROWS, Operation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,7 +16,7 @@ pub enum Workload {
     Mixed,
     /// Write --rows rows at the ends of --series time series
     Append,
-    /// Read the newest 20 rows of a random series that append wrote
+    /// Read the newest --limit rows of a random series that append wrote
     Latest,
     /// Read each row that insert wrote, once and in order
     Verify,
@@ -61,7 +61,7 @@ impl Workload {
         matches!(self, Workload::Insert | Workload::Append | Workload::Verify | Workload::Collect)
     }
 
-    pub fn statements(self, keyspace: &str) -> Statements {
+    pub fn statements(self, keyspace: &str, limit: u64) -> Statements {
         let (names, markers) = ("c0, c1, c2, c3, c4", "?, ?, ?, ?, ?");
         let columns = "c0 text, c1 text, c2 text, c3 text, c4 text";
         // Small chunks suit point reads; Cassandra's default of 16 KiB would handicap it.
@@ -91,7 +91,7 @@ impl Workload {
             ),
             Workload::Total => (keyed("items", columns), insert("items"), select("count(*)", "items", "")),
             Workload::Append | Workload::Latest => {
-                let rest = format!("WHERE id = ? LIMIT {SLICE_ROWS}");
+                let rest = format!("WHERE id = ? LIMIT {limit}");
                 (series("series"), append("series"), select(&format!("at, {names}"), "series", &rest))
             }
             Workload::Sift => {
@@ -141,19 +141,38 @@ pub struct Generator {
     next_row: u64,
     rows: u64,
     series: u64,
+    limit: u64,
+    hot: f64,
     random: fastrand::Rng,
 }
 
 impl Generator {
     pub fn new(workload: Workload, first: u64, rows: u64, series: u64) -> Generator {
         // Unseeded, or a second run would read just the rows that the first left in a cache.
-        Generator { workload, next_row: first, rows, series, random: fastrand::Rng::new() }
+        Generator {
+            workload,
+            next_row: first,
+            rows,
+            series,
+            limit: 1,
+            hot: 0.0,
+            random: fastrand::Rng::new(),
+        }
+    }
+
+    /// How many of the latest rows are read, and the part of the requests that go to key 0.
+    pub fn shaped(self, limit: u64, hot: f64) -> Generator {
+        Generator { limit, hot, ..self }
     }
 
     pub fn next(&mut self) -> Operation {
         let row = self.next_row;
         self.next_row += 1;
+        let is_hot = self.hot > 0.0 && self.random.f64() < self.hot;
         match self.workload {
+            Workload::Append if is_hot => Operation::Append { id: 0, at: self.rows + row },
+            Workload::Mixed if is_hot && self.random.bool() => Operation::Put { id: 0 },
+            Workload::Read | Workload::Mixed if is_hot => Operation::Get { id: 0 },
             Workload::Insert => Operation::Put { id: row },
             Workload::Mixed | Workload::Literal if self.random.bool() => {
                 Operation::Put { id: self.random.u64(..self.rows) }
@@ -164,7 +183,7 @@ impl Generator {
             Workload::Append => Operation::Append { id: row % self.series, at: row / self.series },
             Workload::Latest => {
                 let id = self.random.u64(..self.series.min(self.rows));
-                Operation::Latest { id, length: (self.rows - id).div_ceil(self.series) }
+                Operation::Latest { id, length: (self.rows - id).div_ceil(self.series), limit: self.limit }
             }
             Workload::Verify => Operation::Get { id: row },
             Workload::Claim => Operation::Claim { id: self.random.u64(..) },
@@ -203,7 +222,7 @@ mod tests {
         }
         let mut slices = Generator::new(Workload::Latest, 0, 10, 4);
         for _ in 0..50 {
-            let Operation::Latest { id, length } = slices.next() else { panic!("not a slice") };
+            let Operation::Latest { id, length, .. } = slices.next() else { panic!("not a slice") };
             assert_eq!(length, lengths[id as usize]);
         }
     }

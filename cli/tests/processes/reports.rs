@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use crate::command::{gyre, run};
 use crate::node::{Node, wait_for_ring};
 
 #[test]
@@ -66,4 +67,29 @@ fn flush_writes_files_and_compact_merges_them() {
     assert_eq!(node.cql("SELECT * FROM k.t"), rows);
     node.admin(&["flush", "missing"]).fails_with("missing");
     node.admin(&["compact", "k", "missing"]).fails_with("missing");
+}
+
+#[test]
+fn hot_names_a_busy_key_and_a_large_one_and_locate_lists_shards() {
+    let node = Node::found();
+    let bench = |options: &[&str]| {
+        run(gyre(&["bench", "append", "--rows=3000", &format!("--host={}", node.cql)]).args(options), "")
+            .succeeds()
+    };
+    assert!(node.admin(&["hot"]).succeeds().contains("No partition stands out"));
+    bench(&["--hot=0.9"]);
+    let hot = node.admin(&["hot", "--json"]).json()["partitions"][0].clone();
+    assert_eq!([&hot["table"], &hot["key"]], ["series", "0"]);
+    assert!(hot["share"].as_f64().unwrap() > 0.8, "{hot}");
+    assert!(node.admin(&["hot"]).succeeds().contains("gyre_bench.series"));
+
+    node.admin(&["flush"]).succeeds();
+    let size = node.cql("SELECT max(size) AS size FROM system.hot_partitions")[0]["size"].clone();
+    assert!((500_000..750_000).contains(&size.as_str().unwrap().parse().unwrap()), "{size}");
+    assert!(
+        node.admin(&["rebalance", "--by=bytes"]).succeeds().contains("No move would make that more even")
+    );
+
+    bench(&["--keyspace=salted", "--sharding={'by': 'salt', 'shards': 3}"]);
+    assert_eq!(node.admin(&["locate", "salted.series", "0"]).succeeds().matches(": shard ").count(), 3);
 }
