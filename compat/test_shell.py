@@ -80,10 +80,10 @@ def test_the_history_lasts_is_searched_and_keeps_no_password(node, shell, tmp_pa
 
 def test_tab_completes_keywords_tables_columns_and_files(node, shell, tmp_path):
     terminal = shell(node)
-    terminal.press("sel\t* fr\tzo\tpe\t wh\tn\t")
-    terminal.wait_until(lambda: ["name", "notes"] in map(str.split, terminal.lines()), "the columns")
+    terminal.press("sel\t*\rfr\tzo\tpe\t\rwh\tn\t")
+    terminal.wait_for("gyre:zoo> select *\nfrom zoo.pets\nwhere n\nname   notes")
     terminal.press("a\t")
-    terminal.wait_for_line("gyre:zoo> select * from zoo.pets where name")
+    terminal.wait_for_line("where name")
     terminal.enter(CTRL_C)
 
     terminal.run("CREATE TABLE newcomers (id int PRIMARY KEY);")
@@ -172,6 +172,9 @@ def test_stored_text_cannot_command_the_terminal(node, shell, tmp_path):
         "SOURCE 'odd.cql'",
     ]:
         assert "\\u001b]0;owned" in "\n".join(terminal.run(statement)), statement
+    (tmp_path / f"out{HOSTILE}.1").touch()
+    (tmp_path / "odd.cql").write_text(f"COPY pets TO 'out{HOSTILE}';")
+    assert "warning: out\\u001b]0;owned" in "\n".join(terminal.run("SOURCE 'odd.cql'"))
     (tmp_path / "odd.cql").write_text(f"TRACING ON; SELECT id FROM odd WHERE {column} = 'x' ALLOW FILTERING;")
     assert "Tracing session" in "\n".join(terminal.run("SOURCE 'odd.cql'"))
 

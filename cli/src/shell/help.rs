@@ -24,7 +24,7 @@ pub fn on(topic: &str) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shell::copy::option_names;
+    use crate::shell::copy::{Direction, option_names};
 
     #[test]
     fn every_topic_and_option_is_named_within_eighty_columns() {
@@ -32,7 +32,7 @@ mod tests {
         for topic in topics().chain(crate::shell::command::ONE_LINERS.split(' ')) {
             assert!(overview.contains(topic) && on(topic).is_some(), "{topic}");
         }
-        for option in option_names() {
+        for option in [Direction::From, Direction::To].into_iter().flat_map(option_names) {
             assert!(copy.contains(option), "{option}");
         }
         assert_eq!(TEXT.lines().find(|line| line.chars().count() > 80), None);

@@ -22,7 +22,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gyre_ring::Consistency;
-use scylla::errors::UseKeyspaceError;
+use scylla::errors::{TracingError, UseKeyspaceError};
+use uuid::Uuid;
 
 use crate::client::{Client, ClientError, REQUEST_TIMEOUT};
 use crate::host::{Host, HostError};
@@ -91,6 +92,8 @@ pub enum ShellError {
     Cancelled,
     #[error("cannot use keyspace {keyspace}: {cause}")]
     Keyspace { keyspace: String, cause: Box<UseKeyspaceError> },
+    #[error("cannot find the trace {id}; a node keeps only its latest. The driver says: {cause}")]
+    Trace { id: Uuid, cause: Box<TracingError> },
     #[error(transparent)]
     Command(#[from] CommandError),
     #[error("{0}")]

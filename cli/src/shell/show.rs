@@ -1,5 +1,6 @@
 //! `SHOW`: the versions, the node, and the trace of a request.
 
+use futures_util::FutureExt;
 use uuid::Uuid;
 
 use super::{Shell, ShellError};
@@ -31,9 +32,9 @@ impl Shell {
     }
 }
 
-pub fn trace(client: &Client, id: Uuid) -> Result<String, ClientError> {
-    let missing = |cause| ClientError::answer(format!("there is no trace {id}: {cause}"));
-    let trace = client.wait(async { client.session.get_tracing_info(&id).await.map_err(missing) })?;
+pub fn trace(client: &Client, id: Uuid) -> Result<String, ShellError> {
+    let trace = client.wait(client.session.get_tracing_info(&id).map(Ok::<_, ClientError>))?;
+    let trace = trace.map_err(|cause| ShellError::Trace { id, cause: cause.into() })?;
     let row = |micros: Option<i32>, node: Option<std::net::IpAddr>, activity: Option<String>| {
         let cells = [micros.map(|micros| micros.to_string()), node.map(|node| node.to_string()), activity];
         cells.map(Option::unwrap_or_default).to_vec()

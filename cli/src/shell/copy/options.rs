@@ -19,8 +19,10 @@ const TO_ONLY: &str = "MAXOUTPUTSIZE MAXOUTPUTBYTES BEGINTOKEN ENDTOKEN PAGESIZE
 const WITHOUT_EFFECT: &str = "NUMPROCESSES CHUNKSIZE MINBATCHSIZE REPORTFREQUENCY PREPAREDSTATEMENTS \
     MAXINFLIGHTMESSAGES MAXBACKOFFATTEMPTS MAXPENDINGCHUNKS CHILDTIMEOUT FLOATPRECISION DOUBLEPRECISION";
 
-pub fn option_names() -> impl Iterator<Item = &'static str> {
-    [COMMON, CSV_ONLY, FROM_ONLY, TO_ONLY].into_iter().flat_map(|names| names.split(' '))
+/// Those that have an effect in this direction.
+pub fn option_names(direction: Direction) -> impl Iterator<Item = &'static str> {
+    let own = if direction == Direction::From { FROM_ONLY } else { TO_ONLY };
+    [COMMON, CSV_ONLY, own].into_iter().flat_map(|names| names.split(' '))
 }
 
 /// Where one is `None`, the user has said nothing, so a file that suggests otherwise may be pointed out.
@@ -309,7 +311,9 @@ mod tests {
     #[test]
     fn the_manual_names_every_option() {
         let manual = include_str!("../../../../docs/copy.md");
-        for name in option_names().chain(WITHOUT_EFFECT.split(' ')) {
+        for name in
+            option_names(Direction::From).chain(option_names(Direction::To)).chain(WITHOUT_EFFECT.split(' '))
+        {
             assert!(manual.contains(&format!("`{name}`")), "{name}");
             assert!(
                 !matches!(CopyOptions::default().set(name.into(), "1"), Err(OptionError::Unknown(_))),

@@ -7,8 +7,9 @@ use gyre_query::{Lexeme, lexemes, quote_name};
 use gyre_ring::Consistency;
 
 use super::catalog::Names;
+use crate::shell::copy::{Direction, option_names};
+use crate::shell::help;
 use crate::shell::words::unquote;
-use crate::shell::{copy, help};
 
 const OPENERS: &str = "ALTER BEGIN CAPTURE CLEAR CONSISTENCY COPY CREATE DELETE DESCRIBE DROP EXIT EXPAND FORMAT \
     HELP INSERT PAGING QUIT SELECT SERIAL SHOW SOURCE TIMING TRACING TRUNCATE UPDATE USE";
@@ -121,7 +122,13 @@ impl Offer<'_> {
                 self.keywords("CLUSTER KEYSPACE KEYSPACES SCHEMA TABLE TABLES TYPE TYPES".split(' '));
                 self.tables(names(), current, true);
             }
-            ["copy", .., "with" | "and"] => self.keywords(copy::option_names()),
+            ["copy", .., "with" | "and"] => {
+                self.keywords(option_names(if before.contains(&"to") {
+                    Direction::To
+                } else {
+                    Direction::From
+                }));
+            }
             [.., "from"] if is_copy_source => self.keywords(["STDIN"]),
             [.., "to"] if is_copy_source => self.keywords(["STDOUT"]),
             _ if is_copy_source => self.keywords(["AND", "WITH", "FALSE", "TRUE"]),
@@ -228,7 +235,7 @@ mod tests {
             ("DROP TYPE |", &["address"]),
             ("USE z|", &["zoo"]),
             ("consistency local_q|", &["local_quorum "]),
-            ("COPY orders TO 'f' WITH HEA|", &["HEADER "]),
+            ("COPY orders TO 'f' WITH MAXO|", &["MAXOUTPUTBYTES ", "MAXOUTPUTSIZE "]),
         ];
         for (text, expected) in cases {
             let Completion::Words { words, .. } = complete(text) else { panic!("{text}") };

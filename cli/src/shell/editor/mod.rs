@@ -6,18 +6,20 @@ mod highlight;
 mod history;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::{self, BufRead, Cursor, Read};
 use std::path::PathBuf;
 
-use console::style;
-use rustyline::completion::{Completer, FilenameCompleter, Pair};
+use console::{Alignment, Term, pad_str, style};
+use rustyline::completion::{Completer, FilenameCompleter, Pair, longest_common_prefix};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::{Hint, Hinter};
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Behavior, CompletionType, Config, Context};
+use unicode_width::UnicodeWidthStr;
 
 use super::splitter::Splitter;
 use crate::client::Client;
@@ -28,6 +30,7 @@ use history::History;
 pub use history::{history_file, holds_secret};
 
 const HISTORY_ENTRIES: usize = 5000;
+const LISTED_LINES: usize = 8;
 
 pub struct Editor {
     lines: rustyline::Editor<Helper, FileHistory>,
@@ -42,7 +45,6 @@ impl Editor {
             // Prompts go to the terminal even if results are sent elsewhere.
             .behavior(Behavior::PreferTerm)
             .completion_type(CompletionType::List)
-            .completion_show_all_if_ambiguous(true)
             .history_ignore_space(true)
             .max_history_size(HISTORY_ENTRIES);
         let lines = config.and_then(|config| rustyline::Editor::with_config(config.build()));
@@ -65,7 +67,7 @@ impl Editor {
             let catalog = Catalog::new(client);
             let name = catalog.current.as_ref().map_or("gyre".into(), |it| format!("gyre:{}", visible(it)));
             let prompt = format!("{name}> ");
-            self.lines.set_helper(Some(Helper::Statements(catalog)));
+            self.lines.set_helper(Some(Helper::Statements(catalog, Cell::default())));
             let entry = self.lines.readline(&(&prompt, style(&prompt).bold().to_string()));
             self.lines.set_helper(None);
             match entry {
@@ -129,7 +131,8 @@ impl Read for Rows<'_> {
 }
 
 enum Helper {
-    Statements(Catalog),
+    /// With the choices that the last Tab found, until they have been shown.
+    Statements(Catalog, Cell<Option<String>>),
     Rows,
 }
 
@@ -138,18 +141,20 @@ impl rustyline::Helper for Helper {}
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         Ok(match self {
-            Helper::Statements(_) if !Splitter::is_complete(context.input()) => ValidationResult::Incomplete,
+            Helper::Statements(..) if !Splitter::is_complete(context.input()) => ValidationResult::Incomplete,
             _ => ValidationResult::Valid(None),
         })
     }
 }
 
 impl Completer for Helper {
-    type Candidate = Pair;
+    type Candidate = String;
 
-    fn complete(&self, text: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
+    /// Gives only what all the choices share, and leaves them to the hint. The editor's own list
+    /// is drawn over by a statement of several lines.
+    fn complete(&self, text: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+        let Helper::Statements(catalog, listing) = self else { return Ok((cursor, vec!["\t".into()])) };
         let pair = |replacement: String| Pair { display: replacement.trim_end().into(), replacement };
-        let Helper::Statements(catalog) = self else { return Ok((cursor, vec![pair("\t".into())])) };
         let (start, mut pairs) =
             match complete::at(text, cursor, catalog.current.as_deref(), || catalog.names()) {
                 Completion::Words { start, words } => (start, words.into_iter().map(pair).collect()),
@@ -157,16 +162,35 @@ impl Completer for Helper {
             };
         // The editor prints them as they are.
         pairs.retain(|pair| !pair.display.contains(is_command) && !pair.replacement.contains(is_command));
-        Ok((start, pairs))
+        if pairs.len() <= 1 {
+            return Ok((start, pairs.into_iter().map(|pair| pair.replacement).collect()));
+        }
+        listing.set(Some(in_columns(&pairs, Term::stderr().size().1.into())));
+        let typed = &text[start..cursor];
+        let shared = longest_common_prefix(&pairs).filter(|shared| shared.len() > typed.len());
+        Ok((start, vec![shared.unwrap_or(typed).into()]))
     }
 }
 
-/// Shown after the cursor, and never inserted.
-struct Reminder;
+/// Each line comes after a line break.
+fn in_columns(choices: &[Pair], width: usize) -> String {
+    let widest = choices.iter().map(|choice| choice.display.width()).max().unwrap_or(0) + 2;
+    let across = (width.saturating_sub(1) / widest).max(1);
+    let cell = |choice: &Pair| pad_str(&choice.display, widest, Alignment::Left, None).into_owned();
+    let mut lines: Vec<String> =
+        choices.chunks(across).take(LISTED_LINES).map(|row| row.iter().map(cell).collect()).collect();
+    if choices.len() > across * LISTED_LINES {
+        lines.push(format!("and {} more", choices.len() - across * LISTED_LINES));
+    }
+    lines.iter().flat_map(|line| ["\n", line.trim_end()]).collect()
+}
 
-impl Hint for Reminder {
+/// Shown after the text until the next key, and never inserted.
+struct Note(String);
+
+impl Hint for Note {
     fn display(&self) -> &str {
-        "-- a semicolon ends the statement"
+        &self.0
     }
 
     fn completion(&self) -> Option<&str> {
@@ -175,19 +199,19 @@ impl Hint for Reminder {
 }
 
 impl Hinter for Helper {
-    type Hint = Reminder;
+    type Hint = Note;
 
-    fn hint(&self, text: &str, cursor: usize, _: &Context) -> Option<Reminder> {
-        let is_on_new_line =
-            matches!(self, Helper::Statements(_)) && cursor == text.len() && text.ends_with('\n');
-        (is_on_new_line && !Splitter::is_complete(text)).then_some(Reminder)
+    fn hint(&self, text: &str, cursor: usize, _: &Context) -> Option<Note> {
+        let Helper::Statements(_, listing) = self else { return None };
+        let is_waiting = || cursor == text.len() && text.ends_with('\n') && !Splitter::is_complete(text);
+        listing.take().or_else(|| is_waiting().then(|| "-- a semicolon ends the statement".into())).map(Note)
     }
 }
 
 impl Highlighter for Helper {
     fn highlight<'l>(&self, text: &'l str, _: usize) -> Cow<'l, str> {
         match self {
-            Helper::Statements(_) => highlight::paint(text).into(),
+            Helper::Statements(..) => highlight::paint(text).into(),
             Helper::Rows => text.into(),
         }
     }
