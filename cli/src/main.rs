@@ -4,6 +4,7 @@
 //! 0 only on success.
 
 mod admin;
+mod advise;
 mod bench;
 mod client;
 mod demo;
@@ -39,6 +40,8 @@ enum Command {
     Shell(shell::Options),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Try a primary key on a sample: overwrites, partition sizes, load and sharding
+    Advise(advise::Options),
     /// Put load on a Gyre or Cassandra cluster, and check its answers
     Bench(bench::Options),
     /// Print the script that makes Tab complete gyre's commands and options
@@ -55,6 +58,7 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
         Command::Serve(options) => serve::run(options)?,
         Command::Shell(options) => shell::run(&options)?,
         Command::Admin(command) => admin::run(command)?,
+        Command::Advise(options) => advise::run(&options)?,
         Command::Bench(options) => bench::run(&options)?,
         Command::Completions { shell } => {
             // The generator panics if it cannot write.

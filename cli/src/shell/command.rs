@@ -166,8 +166,24 @@ fn copy(words: &mut Words) -> Result<CopyRequest, CommandError> {
     if file.is_none() && !words.keyword(stream) {
         return Err(words.expected(expected));
     }
+    let settings = if words.keyword("with") { settings(words)? } else { Vec::new() };
+    let options = CopyOptions::new(direction, file.as_deref(), &settings)?;
+    Ok(CopyRequest { table, columns, direction, file, options })
+}
+
+/// What follows WITH in a `COPY … FROM` of CSV.
+pub fn copy_options(text: Option<&str>) -> Result<CopyOptions, CommandError> {
+    let mut words = Words(text.unwrap_or_default());
+    let settings = if text.is_some() { settings(&mut words)? } else { Vec::new() };
+    if !words.rest().is_empty() {
+        return Err(words.expected("AND"));
+    }
+    Ok(CopyOptions::new(Direction::From, None, &settings)?)
+}
+
+fn settings<'a>(words: &mut Words<'a>) -> Result<Vec<(&'a str, String)>, CommandError> {
     let mut settings = Vec::new();
-    let mut more = words.keyword("with");
+    let mut more = true;
     while more {
         let name = words.word().ok_or_else(|| words.expected("an option"))?;
         if !words.symbol('=') {
@@ -178,8 +194,7 @@ fn copy(words: &mut Words) -> Result<CopyRequest, CommandError> {
         settings.push((name, value));
         more = words.keyword("and") || words.symbol(',');
     }
-    let options = CopyOptions::new(direction, file.as_deref(), &settings)?;
-    Ok(CopyRequest { table, columns, direction, file, options })
+    Ok(settings)
 }
 
 #[cfg(test)]

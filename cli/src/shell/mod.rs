@@ -29,7 +29,9 @@ use crate::client::{Client, ClientError, REQUEST_TIMEOUT};
 use crate::host::{Host, HostError};
 use crate::interrupt;
 use crate::terminal::{self, OutputError};
-use command::{Command, CommandError, Setting};
+use command::{Command, Setting};
+pub use command::{CommandError, copy_options};
+pub use copy::{CopyError, CopyOptions, ImportError, SampleRow, dates, read_sample};
 pub use input::Input;
 use output::{Expand, Format, Screen};
 
@@ -97,7 +99,7 @@ pub enum ShellError {
     #[error(transparent)]
     Command(#[from] CommandError),
     #[error("{0}")]
-    Copy(#[from] copy::CopyError),
+    Copy(#[from] CopyError),
     #[error("cannot read {name}: {source}")]
     Input { name: String, source: io::Error },
     #[error("cannot set up the terminal: {0}")]

@@ -174,6 +174,25 @@ fn an_export_is_read_by_ranges_and_split_by_rows_or_bytes() {
 }
 
 #[test]
+fn sharded_tables_are_copied_whole_and_one_by_range_in_order() {
+    let desk = Desk::new("");
+    let rows: String = (0..300).map(|n| format!("{},2027-01-{:02}\n", n / 10, n % 10 + 1)).collect();
+    for (by, setting) in [("salt", "'shards': 4"), ("time", "'window': '2d'"), ("range", "'splits': '7,20'")]
+    {
+        let script = format!(
+            "CREATE TABLE by_{by} (k int, day date, PRIMARY KEY (k, day)) WITH sharding = {{'by': '{by}', {setting}}};
+             COPY by_{by} FROM STDIN; COPY by_{by} TO STDOUT WITH PAGESIZE = 7"
+        );
+        let exported = desk.shell(&script, &rows).succeeds();
+        assert!(
+            exported.len() == rows.len() && rows.lines().all(|row| exported.lines().any(|it| it == row)),
+            "{by}"
+        );
+        assert!(by != "range" || exported == rows);
+    }
+}
+
+#[test]
 fn rejected_rows_are_saved_so_that_they_load_once_mended() {
     let desk = Desk::new("CREATE TABLE t (id int PRIMARY KEY, n int, note text)");
     desk.write("f.csv", "Stock\r\nN;Id;Note\r\n1;1;a\r\ntwo;2;\"b\r\nc\"\r\n3;;d");

@@ -10,6 +10,7 @@ mod ledger;
 mod memory;
 mod node;
 
+mod advise;
 mod bench;
 mod copy;
 mod crashes;

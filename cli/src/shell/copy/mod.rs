@@ -4,7 +4,7 @@
 //! many requests under way, each at a node that holds its rows.
 
 mod bulk;
-mod dates;
+pub mod dates;
 mod export;
 mod import;
 mod options;
@@ -18,6 +18,7 @@ use super::{Input, Shell};
 use crate::client::ClientError;
 use crate::terminal::OutputError;
 pub use export::RowWriter;
+pub use import::{ImportError, SampleRow, read_sample};
 pub use options::{CopyOptions, OptionError, option_names};
 use table::Table;
 
@@ -48,7 +49,7 @@ pub enum CopyError {
     #[error(transparent)]
     Client(#[from] ClientError),
     #[error(transparent)]
-    Import(#[from] import::ImportError),
+    Import(#[from] ImportError),
     #[error(transparent)]
     Value(#[from] export::ValueError),
 }

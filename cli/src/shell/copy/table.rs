@@ -1,5 +1,7 @@
 //! What COPY needs to know of its table.
 
+use std::collections::HashMap;
+
 use gyre_query::Type;
 
 use super::CopyRequest;
@@ -42,6 +44,22 @@ impl Table {
             partition_key: of_kind("partition_key"),
             statics: of_kind("static"),
         })
+    }
+
+    /// Whether its partitions are kept in the order of their keys, and not of their tokens.
+    pub fn is_ordered(&self, client: &Client) -> Result<bool, ClientError> {
+        let Table { keyspace, name, .. } = self;
+        let rows = client.select::<(Option<HashMap<String, String>>,)>(format!(
+            "SELECT sharding FROM system_schema.tables WHERE keyspace_name = '{keyspace}' AND table_name = '{name}'"
+        ));
+        match rows {
+            // Cassandra has no such column.
+            Err(ClientError::Server(_)) => Ok(false),
+            rows => Ok(rows?
+                .iter()
+                .filter_map(|(it,)| it.as_ref()?.get("by"))
+                .any(|by| by.eq_ignore_ascii_case("range"))),
+        }
     }
 
     /// Its full name, ready to be put into CQL.

@@ -40,7 +40,7 @@ pub struct Printer<'a> {
 }
 
 enum Shape {
-    Table(Vec<Column>, Table),
+    Table(Vec<Column>, Box<Table>),
     /// The statements that DESCRIBE gives, as they are, so that the output can be run.
     Script,
     Records(Box<RowWriter>),
@@ -90,7 +90,7 @@ impl<'a> Printer<'a> {
             Format::Table if is_description => Shape::Script,
             Format::Table => {
                 let table = Table::new(&columns, self.expand);
-                Shape::Table(columns, table)
+                Shape::Table(columns, Box::new(table))
             }
             format => {
                 let (is_json, header) = (format == Format::Json, Some(format == Format::Csv));

@@ -54,7 +54,11 @@ impl Scan {
         let starts = [i64::MIN].into_iter().chain(bulk.ranges.iter().map(|&(last, _)| last));
         let ranges =
             starts.zip(&bulk.ranges).map(|(start, &(last, node))| (start.max(begin), last.min(end), node));
-        let ranges = ranges.filter(|(start, last, _)| start < last).collect();
+        let ranges = match table.is_ordered(client)? {
+            // Any range of its tokens takes a pass over all of it.
+            true => vec![(begin, end, 0)],
+            false => ranges.filter(|(start, last, _)| start < last).collect(),
+        };
         let reader = Arc::new(Reader { bulk, select, ranges, taken: AtomicUsize::new(0), queue });
         let mut readers = JoinSet::new();
         for _ in 0..options.requests.unwrap_or(REQUESTS) {

@@ -11,6 +11,7 @@ mod layout;
 mod lines;
 mod records;
 mod rejects;
+mod sample;
 mod sender;
 mod statement;
 mod values;
@@ -24,7 +25,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::bulk::Bulk;
 use super::progress::Progress;
-use super::{CopyError, CopyRequest, Table};
+use super::{CopyError, CopyOptions, CopyRequest, Table};
 use crate::client::ClientError;
 use crate::shell::types::Column;
 use crate::shell::words::expand_home;
@@ -34,6 +35,7 @@ use cells::Cells;
 use fault::BadRow;
 use lines::{Lines, ReadError};
 use rejects::Rejects;
+pub use sample::{SampleRow, read_sample};
 use sender::Sender;
 
 #[derive(Debug, thiserror::Error)]
@@ -149,6 +151,17 @@ fn find_files(name: &str) -> Result<Vec<PathBuf>, CopyError> {
     Ok(paths)
 }
 
+fn open(path: &Path) -> Result<File, CopyError> {
+    File::open(path).map_err(|source| CopyError::Open { path: path.into(), source })
+}
+
+/// UTF-8 passes unchanged, so that a row which is not valid can be reported.
+fn decoded<'r>(source: impl Read + 'r, options: &CopyOptions) -> Box<dyn BufRead + 'r> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(options.encoding).utf8_passthru(options.encoding.is_none()).bom_override(true);
+    Box::new(BufReader::with_capacity(1 << 18, decoder.build(source)))
+}
+
 struct Load<'a> {
     shell: &'a Shell,
     request: &'a CopyRequest,
@@ -162,8 +175,7 @@ struct Load<'a> {
 
 impl Load<'_> {
     fn file(&mut self, path: &Path, label: Option<&Path>) -> Result<(), CopyError> {
-        let file = File::open(path).map_err(|source| CopyError::Open { path: path.into(), source })?;
-        let source = self.decoded(self.progress.bar.wrap_read(file));
+        let source = decoded(self.progress.bar.wrap_read(open(path)?), &self.request.options);
         self.all(&mut Lines::new(source, &self.request.options, false), label)
     }
 
@@ -174,7 +186,7 @@ impl Load<'_> {
         }
         let mut lines = match options.encoding {
             // A decoder reads ahead, and would take what follows an end mark with it.
-            Some(_) => Lines::new(self.decoded(script.rows()), options, false),
+            Some(_) => Lines::new(decoded(script.rows(), options), options, false),
             None => Lines::new(script.rows(), options, true),
         };
         let outcome = self.all(&mut lines, None);
@@ -185,14 +197,6 @@ impl Load<'_> {
         drop(lines);
         script.note_stdin_lines(lines_read);
         outcome
-    }
-
-    /// UTF-8 passes unchanged, so that a row which is not valid can be reported.
-    fn decoded<'r>(&self, source: impl Read + 'r) -> Box<dyn BufRead + 'r> {
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let encoding = self.request.options.encoding;
-        decoder.encoding(encoding).utf8_passthru(encoding.is_none()).bom_override(true);
-        Box::new(BufReader::with_capacity(1 << 18, decoder.build(source)))
     }
 
     /// `label` names the file in reports, if there are several.

@@ -53,6 +53,7 @@ struct Entry {
 
 /// Which rows the server refused, and in what words.
 type Refused = Vec<(usize, String)>;
+type Delivery = JoinHandle<Result<Refused, ExecutionError>>;
 
 pub struct Sender<'a> {
     client: &'a Client,
@@ -61,7 +62,7 @@ pub struct Sender<'a> {
     /// One for each statement and node.
     filling: Vec<Parcel>,
     /// Oldest first.
-    under_way: VecDeque<(Arc<Parcel>, JoinHandle<Result<Refused, ExecutionError>>)>,
+    under_way: VecDeque<(Arc<Parcel>, Delivery)>,
     bytes_under_way: usize,
     /// The row in hand, in the order of its statement's markers.
     ordered: Cells,
