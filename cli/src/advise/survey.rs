@@ -118,8 +118,8 @@ impl<'a> Survey<'a> {
 
         // Counts rise by one, so a partition cannot pass these without being seen here.
         let writes = partition.writes;
-        match self.busiest.iter_mut().find(|known| known.1 == hash) {
-            Some(known) => known.0 = writes,
+        match self.busiest.iter().position(|known| known.1 == hash) {
+            Some(at) => self.busiest[at].0 = writes,
             None if self.busiest.get(EXAMPLES - 1).is_some_and(|least| least.0 >= writes) => return,
             None => self.busiest.push((writes, hash, label(partition_key))),
         }
