@@ -2,12 +2,12 @@
 //!
 //! Each is written under a hidden name first, so an export that fails leaves the last one as it was.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use tempfile::{Builder, TempPath};
 
 use crate::shell::copy::{CopyError, CopyOptions};
 
@@ -90,9 +90,10 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     if old.is_some() {
         File::options().write(true).open(path)?;
     }
-    let permissions = old.map_or(Permissions::from_mode(0o666), |old| old.permissions());
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".gyre-").suffix(".partial").permissions(permissions);
-    let (file, draft) = builder.tempfile_in(path.parent().unwrap_or(path))?.into_parts();
+    let mode = old.map_or(0o666, |old| old.mode());
+    let create = |draft: &Path| File::options().write(true).create_new(true).mode(mode).open(draft);
+    let draft =
+        Builder::new().prefix(".gyre-").suffix(".partial").make_in(path.parent().unwrap_or(path), create);
+    let (file, draft) = draft?.into_parts();
     Ok((file, Some(draft)))
 }

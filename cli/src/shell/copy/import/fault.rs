@@ -24,6 +24,8 @@ pub enum Fault {
         "the header lacks column {0}. To take fields by position instead, use HEADER = false AND SKIPROWS = 1"
     )]
     MissingColumn(String),
+    #[error("the header lacks {0}")]
+    NotInSample(String),
     #[error("it names column {0} twice")]
     Repeated(String),
     #[error("'{0}' could be more than one column; spell it exactly")]

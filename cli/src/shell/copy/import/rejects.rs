@@ -71,7 +71,7 @@ impl Rejects {
 
     pub fn end_file(&mut self, progress: &Progress) {
         match self.file.take() {
-            Some(Ok((path, _))) => progress.tell(format_args!(
+            Some(Ok((path, _))) if path.is_file() => progress.tell(format_args!(
                 "The rejected rows are in {}. Mend them, and COPY from there{}.",
                 path.display(),
                 self.advice
@@ -80,7 +80,7 @@ impl Rejects {
                 "warning: cannot save the rejected rows in {}: {error}. ERRFILE names another place",
                 self.wanted.display()
             )),
-            None => {}
+            Some(Ok(_)) | None => {}
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use gyre_query::Type;
 
 use super::cells::{Cell, Cells};
+use super::fault::{BadRow, Fault};
 use super::lines::Lines;
 use super::{CopyError, ImportError, Progress, Rows, Table, csv, decoded, open};
 use crate::shell::copy::{CopyOptions, CopyRequest, Direction};
@@ -39,7 +40,16 @@ pub fn read_sample(
         file: None,
         options,
     };
-    let Some(mut rows) = csv::open(&mut lines, &table, &request, &progress)? else { return Ok(0) };
+    let rows = csv::open(&mut lines, &table, &request, &progress).map_err(|error| match error {
+        // COPY would suggest taking the fields by position.
+        ImportError::Layout(BadRow {
+            line,
+            fault: Fault::NoHeader(names) | Fault::MissingColumn(names),
+            ..
+        }) => ImportError::Layout(BadRow::whole(line, Fault::NotInSample(names))),
+        other => other,
+    });
+    let Some(mut rows) = rows? else { return Ok(0) };
     let found = rows.columns();
     let order: Vec<usize> =
         columns.iter().filter_map(|name| found.iter().position(|it| it.name == *name)).collect();
