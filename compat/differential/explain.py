@@ -9,7 +9,7 @@ from typing import Any
 
 from . import wire
 from .client import Answer
-from .rules import FOR_ANSWERS, FOR_ROUTING, FOR_SPECS, FOR_VALUES, Pair
+from .rules import FOR_ANSWERS, FOR_ROUTING, FOR_SPECS, FOR_VALUES, NAMES, Pair
 from .script import Statement
 
 SELECTION = re.compile(r"SELECT (?:JSON )?(?:DISTINCT )?(.*?) FROM t\d")
@@ -49,6 +49,8 @@ def pieces(statement: Statement, cassandra: Answer, gyre: Answer) -> Iterator[st
     if len(their_rows) != len(our_rows):
         yield None
     texts = selectors(statement)
+    if gyre.columns[0].name == "[json]":
+        texts.insert(0, NAMES)
     for their_row, our_row in zip(their_rows, our_rows):
         if their_row != our_row:
             their_values, our_values = values(their_row, gyre), values(our_row, gyre)
@@ -72,11 +74,11 @@ def selectors(statement: Statement) -> list[str]:
 
 
 def values(row: list[bytes | None], answer: Answer) -> list[tuple[object, Any]]:
-    """Each as it is compared, and as rules see it. A row of JSON has one for each member, and one for its names."""
+    """Each as it is compared, and as rules see it. A row of JSON has one for its names, and then one for each member."""
     if answer.columns[0].name == "[json]" and row[0]:
         members = json.loads(row[0], object_pairs_hook=list, parse_float=Decimal)
         names = [name for name, _ in members]
-        return [*((repr(value), value) for _, value in members), (names, names)]
+        return [(names, names), *((repr(value), value) for _, value in members)]
     return [(raw, decode(column.type, raw)) for column, raw in zip(answer.columns, row)]
 
 

@@ -10,6 +10,8 @@ from .script import Statement
 from .wire import TIMEUUID, Spec
 
 INTERNAL, READ_FAILURE, FUNCTION_FAILURE, INVALID = 0x0000, 0x1300, 0x1400, 0x2200
+# Stands for a selector where the values are the names in a row of JSON.
+NAMES = "names"
 
 
 class Pair(NamedTuple):
@@ -129,6 +131,19 @@ def the_row_shown_with_a_failed_static_condition(statement: Statement, cassandra
 
 
 @among(FOR_ANSWERS)
+def cassandra_fails_within_on_a_null_bound_in_a_scan(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
+    has_null = re.search(r"\bc\d+ [<>]=? (null|\?)", statement.cql) and (
+        None in statement.values or " null" in statement.cql
+    )
+    return gyre.error is None and cassandra.error == READ_FAILURE and has_null
+
+
+@among(FOR_ANSWERS)
+def a_tuple_of_columns_as_an_argument(_: Statement, cassandra: Answer, gyre: Answer) -> object:
+    return gyre.error is None and refused(cassandra, r"^Type error: \(.*\) cannot be passed as argument 0")
+
+
+@among(FOR_ANSWERS)
 def order_by_over_partitions_within_one_page(_: Statement, cassandra: Answer, gyre: Answer) -> object:
     return gyre.error is None and refused(cassandra, "^Cannot page queries with both ORDER BY and a IN")
 
@@ -137,7 +152,9 @@ def order_by_over_partitions_within_one_page(_: Statement, cassandra: Answer, gy
 def a_mistake_in_a_query_that_finds_nothing(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
     is_total = re.search(r"\b(count|min|max|sum|avg)\(", statement.cql) and len(cassandra.rows()) == 1
     found_nothing = statement.is_query and cassandra.error is None and (is_total or not cassandra.cells)
-    return found_nothing and refused(gyre, "^ORDER BY over several partitions", "^a partition key cannot be empty")
+    return found_nothing and refused(
+        gyre, "^ORDER BY over several partitions", "^a partition key cannot be empty", "cannot be null$"
+    )
 
 
 @among(FOR_ANSWERS)
@@ -200,3 +217,12 @@ def java_17_prints_a_large_float_with_a_spare_digit(pair: Pair) -> object:
     layouts = [">d"] if re.search(r"\d{10}", repr(pair.gyre)) else [">d", ">f"]
     is_printed = "E" in repr(pair.cassandra) + repr(pair.gyre) and len(repr(pair.cassandra)) > len(repr(pair.gyre))
     return is_printed and any(reread(pair.cassandra, layout) == reread(pair.gyre, layout) for layout in layouts)
+
+
+@among(FOR_VALUES)
+def fields_in_a_name_of_json_are_in_hash_order(pair: Pair) -> object:
+    return (
+        pair.selector == NAMES
+        and re.search(r"\{f\d+:", repr(pair.gyre))
+        and [*map(sorted, pair.cassandra)] == [*map(sorted, pair.gyre)]
+    )

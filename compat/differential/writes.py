@@ -154,7 +154,7 @@ class Write(Draft):
         if scope < 0.7 or (self.conditional and not self.strays()):
             rows = self.fix(clustering, self.in_chance)
         else:
-            # Cassandra takes a null bound, and deletes rows by it. Gyre refuses it.
+            # Cassandra's replica fails on a null bound here, or times out.
             self.careless = False
             rows = self.slice(self.in_chance) if scope < 0.96 else []
         where = self.where(self.fix_partition() + rows)

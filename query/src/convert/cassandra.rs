@@ -89,7 +89,7 @@ pub fn cast_to_text(ty: &Type, bytes: &[u8]) -> Result<String> {
         Type::Decimal => {
             format!("{sign}{first}{}{rest}E{exponent:+}", if rest.is_empty() { "" } else { "." })
         }
-        _ if (-3..7).contains(&exponent) => text,
+        _ if (-3..7).contains(&exponent) => format!("{sign}{}", decimal.abs().to_plain_string()),
         _ => format!("{sign}{first}.{rest:0<1}E{exponent}"),
     })
 }

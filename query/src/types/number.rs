@@ -1,5 +1,8 @@
 //! Numbers of any type, for arithmetic, casts and sums. They round and overflow as Java's do.
 
+use std::fmt::LowerExp;
+use std::str::FromStr;
+
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, FromPrimitive, RoundingMode, Signed, ToPrimitive, Zero};
 
@@ -119,8 +122,8 @@ impl Number {
     pub fn decimal(&self) -> Result<BigDecimal> {
         match self {
             Self::Integer(integer) => Ok((*integer).into()),
-            Self::Float(float) => as_printed(&format!("{float:e}")),
-            Self::Double(double) => as_printed(&format!("{double:e}")),
+            Self::Float(float) => as_printed(&shortest(*float)),
+            Self::Double(double) => as_printed(&shortest(*double)),
             Self::Varint(varint) => Ok(varint.clone().into()),
             Self::Decimal(decimal) => Ok(decimal.clone()),
         }
@@ -185,6 +188,14 @@ impl Number {
             whole => whole,
         }
     }
+}
+
+/// The fewest digits that read back as this float. Of two that are as near, Java takes the even one.
+fn shortest<F: LowerExp + FromStr + PartialEq>(float: F) -> String {
+    let any = format!("{float:e}");
+    let digits = any.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).count();
+    let even = format!("{float:.*e}", digits.saturating_sub(1));
+    if even.parse().ok() == Some(float) { even } else { any }
 }
 
 /// A float with the decimal places that Java prints: one at least, in scientific notation if it is large or small.
