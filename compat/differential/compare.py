@@ -1,10 +1,12 @@
 """Compares the answers to a script, and keeps count."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
 from .client import Answer
 from .explain import explain
+from .rules import unread_columns
 from .script import TTL_STEP, Script, Statement
 from .wire import INT, LIST, pack_all, unpack_all
 
@@ -53,14 +55,19 @@ def agree(expected: Answer, actual: Answer) -> bool:
     return expected.error == actual.error and (expected.error is not None or expected == actual)
 
 
+def shows(statement: Statement, answer: Answer, columns: set[str]) -> bool:
+    names = re.findall(r"\w+", statement.cql) + [column.name for column in answer.columns]
+    return "JSON *" in statement.cql or not columns.isdisjoint(names)
+
+
 def compare(
     script: Script, expected: list[Answer], actual: list[Answer], counts: Counter[str], known: bool = True
 ) -> list[Difference]:
     """Gives the differences that no rule explains, or without the `known` ones, all."""
-    differences, parted = [], set[str]()
+    differences, parted, doubtful, unread = [], set[str](), set[str](), set[str]()
     for position, (statement, theirs, ours) in enumerate(zip(script.statements(), expected, actual, strict=True)):
         if parted.intersection(statement.tables):
-            counts["not compared, since a write to the table took effect on one side only"] += 1
+            counts["not compared, since an earlier difference changed the table's data"] += 1
             continue
         counts["statements compared"] += 1
         kind = "queries" if statement.is_query else "conditional writes" if theirs.columns else "other statements"
@@ -70,11 +77,18 @@ def compare(
             counts[f"{kind} that returned {'rows' if theirs.cells else 'no rows'}"] += 1
         else:
             counts[f"{kind} that {'took effect' if theirs.took_effect else 'did not apply'}"] += 1
+        if not statement.is_query and theirs.columns and theirs.took_effect:
+            unread |= unread_columns(statement)
+            doubtful.update(statement.tables if unread_columns(statement) else ())
         if agree(theirs, ours) or agree(theirs := timeless(theirs), ours := timeless(ours)):
             continue
         if known and (rules := explain(statement, theirs, ours)):
             counts["statements with a known difference"] += 1
             counts.update(f"with a known difference: {rule}" for rule in rules)
+        elif known and doubtful.intersection(statement.tables) and shows(statement, theirs, unread):
+            counts["statements with a known difference"] += 1
+            counts["with a known difference: cassandra did not read the row that it changed"] += 1
+            parted.update(statement.tables)
         else:
             differences.append(Difference(position, statement, theirs, ours))
         if not statement.is_query and theirs.took_effect != ours.took_effect:

@@ -9,12 +9,13 @@ from typing import Any
 
 from . import wire
 from .client import Answer
-from .rules import FOR_ANSWERS, FOR_ROUTING, FOR_SPECS, FOR_VALUES, NAMES, Pair
+from .rules import FOR_ANSWERS, FOR_ROUTING, FOR_SPECS, FOR_VALUES, FOR_WORDS, NAMES, Pair
 from .script import Statement
 
 SELECTION = re.compile(r"SELECT (?:JSON )?(?:DISTINCT )?(.*?) FROM t\d")
 # A comma, a bracket or a string.
 PUNCTUATION = re.compile(r"[,(){}\[\]]|'[^']*'")
+SEPARATOR = re.compile(r"([^-+.0-9Es]|(?<!0)s)")
 
 
 def explain(statement: Statement, cassandra: Answer, gyre: Answer) -> set[str] | None:
@@ -54,11 +55,18 @@ def pieces(statement: Statement, cassandra: Answer, gyre: Answer) -> Iterator[st
     for their_row, our_row in zip(their_rows, our_rows):
         if their_row != our_row:
             their_values, our_values = values(their_row, gyre), values(our_row, gyre)
-            yield from (
-                first(FOR_VALUES, Pair(texts[at] if at < len(texts) else "*", theirs[1], ours[1]))
-                for at, (theirs, ours) in enumerate(zip(their_values, our_values, strict=True))
-                if theirs[0] != ours[0]
-            )
+            for at, (theirs, ours) in enumerate(zip(their_values, our_values, strict=True)):
+                if theirs[0] != ours[0]:
+                    yield from pieces_of_value(Pair(texts[at] if at < len(texts) else "*", theirs[1], ours[1]))
+
+
+def pieces_of_value(pair: Pair) -> Iterator[str | None]:
+    name = first(FOR_VALUES, pair)
+    their_words, our_words = SEPARATOR.split(repr(pair.cassandra)), SEPARATOR.split(repr(pair.gyre))
+    if name or len(their_words) != len(our_words):
+        yield name
+    else:
+        yield from (first(FOR_WORDS, theirs, ours) for theirs, ours in zip(their_words, our_words) if theirs != ours)
 
 
 def selectors(statement: Statement) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 from .client import Answer
@@ -10,6 +11,7 @@ from .script import Statement
 from .wire import TIMEUUID, Spec
 
 INTERNAL, READ_FAILURE, FUNCTION_FAILURE, INVALID = 0x0000, 0x1300, 0x1400, 0x2200
+AGGREGATE = r"\b(count|min|max|sum|avg)\("
 # Stands for a selector where the values are the names in a row of JSON.
 NAMES = "names"
 
@@ -26,6 +28,8 @@ class Pair(NamedTuple):
 FOR_ANSWERS: list[Callable[[Statement, Answer, Answer], object]] = []
 FOR_SPECS: list[Callable[[Spec, Spec], object]] = []
 FOR_ROUTING: list[Callable[[Statement], object]] = []
+# For the words of two values' texts that differ, the rest being the same.
+FOR_WORDS: list[Callable[[str, str], object]] = []
 FOR_VALUES: list[Callable[[Pair], object]] = []
 
 Rule = TypeVar("Rule")
@@ -37,6 +41,15 @@ def among(rules: list[Rule]) -> Callable[[Rule], None]:
 
 def refused(answer: Answer, *patterns: str) -> bool:
     return answer.error == INVALID and any(re.search(pattern, answer.message) for pattern in patterns)
+
+
+def runs(answer: Answer) -> bool:
+    """The statement was accepted, although some value may then have made a function fail."""
+    return answer.error in (None, FUNCTION_FAILURE)
+
+
+def has_null_bound(statement: Statement) -> bool:
+    return bool(re.search(r"\bc\d+ [<>]=? " + ("(null|[?])" if None in statement.values else "null"), statement.cql))
 
 
 def did_not_apply(answer: Answer) -> bool:
@@ -57,19 +70,13 @@ def cassandra_fails_within_on_the_stamp_of_an_element_by_marker(
     statement: Statement, cassandra: Answer, gyre: Answer
 ) -> object:
     is_such = re.search(r"(ttl|writetime)\(\w+\[", statement.cql) and statement.values
-    return (
-        gyre.error is None
-        and is_such
-        and crashed(cassandra, "cannot be cast to class org.apache.cassandra.cql3.Term$Terminal")
-    )
+    return runs(gyre) and is_such and crashed(cassandra, "ClassCastException")
 
 
 @among(FOR_ANSWERS)
 def cassandra_fails_within_on_stamps_as_json(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
     return (
-        gyre.error is None
-        and re.match("SELECT JSON .*writetime", statement.cql)
-        and crashed(cassandra, '"value" is null')
+        runs(gyre) and re.match("SELECT JSON .*writetime", statement.cql) and crashed(cassandra, "NullPointerException")
     )
 
 
@@ -77,7 +84,7 @@ def cassandra_fails_within_on_stamps_as_json(statement: Statement, cassandra: An
 def cassandra_fails_within_when_groups_end_in_a_deleted_range(
     statement: Statement, cassandra: Answer, gyre: Answer
 ) -> object:
-    return gyre.error is None and cassandra.error == READ_FAILURE and re.search("GROUP BY .* LIMIT", statement.cql)
+    return runs(gyre) and cassandra.error == READ_FAILURE and re.search("GROUP BY .* LIMIT", statement.cql)
 
 
 @among(FOR_ANSWERS)
@@ -87,7 +94,7 @@ def cassandra_does_not_know_the_type_of_a_descending_column(
     is_cast = re.search(r"CAST\(c\d+ AS", statement.cql) and refused(
         cassandra, "^Invalid call to function system.cast_as"
     )
-    return gyre.error is None and (
+    return runs(gyre) and (
         is_cast
         or refused(
             cassandra,
@@ -100,17 +107,7 @@ def cassandra_does_not_know_the_type_of_a_descending_column(
 
 @among(FOR_ANSWERS)
 def cassandra_fails_within_on_a_deleted_static_element(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
-    return gyre.error is None and cassandra.error == READ_FAILURE and re.search(r"\bs\d+( CONTAINS|\[)", statement.cql)
-
-
-@among(FOR_ANSWERS)
-def cassandra_fails_within_on_a_null_bound_beside_a_tuple(_: Statement, cassandra: Answer, gyre: Answer) -> object:
-    return gyre.error is None and crashed(cassandra, '"terminal" is null')
-
-
-@among(FOR_ANSWERS)
-def null_among_the_values_of_a_filter(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
-    return cassandra.error is None and " IN (" in statement.cql and refused(gyre, "^WHERE cannot compare .* with null")
+    return runs(gyre) and cassandra.error == READ_FAILURE and re.search(r"\bs\d+( CONTAINS|\[)", statement.cql)
 
 
 @among(FOR_ANSWERS)
@@ -131,26 +128,18 @@ def the_row_shown_with_a_failed_static_condition(statement: Statement, cassandra
 
 
 @among(FOR_ANSWERS)
-def cassandra_fails_within_on_a_null_bound_in_a_scan(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
-    has_null = re.search(r"\bc\d+ [<>]=? (null|\?)", statement.cql) and (
-        None in statement.values or " null" in statement.cql
-    )
-    return gyre.error is None and cassandra.error == READ_FAILURE and has_null
-
-
-@among(FOR_ANSWERS)
 def a_tuple_of_columns_as_an_argument(_: Statement, cassandra: Answer, gyre: Answer) -> object:
-    return gyre.error is None and refused(cassandra, r"^Type error: \(.*\) cannot be passed as argument 0")
+    return runs(gyre) and refused(cassandra, r"^Type error: \(.*\) cannot be passed as argument 0")
 
 
 @among(FOR_ANSWERS)
 def order_by_over_partitions_within_one_page(_: Statement, cassandra: Answer, gyre: Answer) -> object:
-    return gyre.error is None and refused(cassandra, "^Cannot page queries with both ORDER BY and a IN")
+    return runs(gyre) and refused(cassandra, "^Cannot page queries with both ORDER BY and a IN")
 
 
 @among(FOR_ANSWERS)
 def a_mistake_in_a_query_that_finds_nothing(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
-    is_total = re.search(r"\b(count|min|max|sum|avg)\(", statement.cql) and len(cassandra.rows()) == 1
+    is_total = re.search(AGGREGATE, statement.cql) and len(cassandra.rows()) == 1
     found_nothing = statement.is_query and cassandra.error is None and (is_total or not cassandra.cells)
     return found_nothing and refused(
         gyre, "^ORDER BY over several partitions", "^a partition key cannot be empty", "cannot be null$"
@@ -159,8 +148,84 @@ def a_mistake_in_a_query_that_finds_nothing(statement: Statement, cassandra: Ans
 
 @among(FOR_ANSWERS)
 def a_mistake_after_a_condition_that_failed(_: Statement, cassandra: Answer, gyre: Answer) -> object:
-    mistakes = "can be compared with null only", "cannot be left unset", "cannot be null", "^a TTL must"
+    mistakes = (
+        "can be compared with null only",
+        "cannot be left unset",
+        "cannot be null",
+        "^a TTL must",
+        "^bad value for",
+    )
     return did_not_apply(cassandra) and refused(gyre, *mistakes)
+
+
+@among(FOR_ANSWERS)
+def cassandra_fails_within_on_a_null_bound(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
+    has_failed = cassandra.error == READ_FAILURE or crashed(cassandra, "NullPointerException")
+    return runs(gyre) and has_failed and has_null_bound(statement)
+
+
+@among(FOR_ANSWERS)
+def cassandra_fails_within_on_a_floor_that_gyre_never_reaches(
+    statement: Statement, cassandra: Answer, gyre: Answer
+) -> object:
+    return (
+        gyre.error is None
+        and not gyre.cells
+        and cassandra.error == READ_FAILURE
+        and re.search(r"GROUP BY .*floor\(", statement.cql)
+    )
+
+
+@among(FOR_ANSWERS)
+def cassandra_finds_deleted_elements_of_a_static_collection(
+    statement: Statement, cassandra: Answer, gyre: Answer
+) -> object:
+    return (
+        statement.is_query
+        and re.search(r"\bs\d+ CONTAINS", statement.cql)
+        and re.search(r"\bp\d+ (=|IN)", statement.cql)
+        and cassandra.error is gyre.error is None
+        and cassandra.cells != gyre.cells
+        and len(cassandra.rows()) >= len(gyre.rows()) + (not re.search(r"LIMIT|" + AGGREGATE, statement.cql))
+    )
+
+
+@among(FOR_ANSWERS)
+def null_among_the_values_of_a_filter(statement: Statement, cassandra: Answer, gyre: Answer) -> object:
+    is_filter = " IN (" in statement.cql and statement.cql.endswith("ALLOW FILTERING")
+    return (
+        runs(cassandra) and is_filter and refused(gyre, "^WHERE cannot compare .* with null", "cannot be left unset$")
+    )
+
+
+@among(FOR_ANSWERS)
+def a_number_for_a_tuple(_: Statement, cassandra: Answer, gyre: Answer) -> object:
+    return runs(cassandra) and refused(gyre, ": (7|1.5|true|1h) does not fit type (tuple|vector)")
+
+
+@among(FOR_ANSWERS)
+def an_integer_column_for_a_time(_: Statement, cassandra: Answer, gyre: Answer) -> object:
+    patterns = (
+        "has type (big)?int, but timestamp is",
+        "type (big)?int, which cannot be cast to (date|timestamp)",
+        r"for (big)?int [-+] duration",
+    )
+    return runs(cassandra) and refused(gyre, *patterns)
+
+
+@among(FOR_ANSWERS)
+def a_small_number_as_a_timestamp_in_json(_: Statement, cassandra: Answer, gyre: Answer) -> object:
+    return gyre.error is None and refused(cassandra, "of a timestamp value, but got a Integer")
+
+
+@among(FOR_ANSWERS)
+def dropping_a_user_defined_column_that_is_not_frozen(_: Statement, cassandra: Answer, gyre: Answer) -> object:
+    return gyre.error is None and refused(cassandra, "^Cannot drop non-frozen column")
+
+
+@among(FOR_ROUTING)
+def routing_of_a_statement_that_may_reach_several_partitions(statement: Statement) -> object:
+    return re.search(r"^BEGIN|\bp\d+ (IN \(|[<>])", statement.cql)
 
 
 @among(FOR_SPECS)
@@ -191,32 +256,9 @@ def timestamp_of_a_batch_is_in_no_table(cassandra: Spec, gyre: Spec) -> object:
     return cassandra == gyre._replace(keyspace="[batch]", table="[batch]")
 
 
-@among(FOR_ROUTING)
-def routing_of_a_statement_that_may_reach_several_partitions(statement: Statement) -> object:
-    return re.search(r"^BEGIN|\bp\d+ (IN \([^)]*,|[<>])", statement.cql)
-
-
 @among(FOR_VALUES)
 def a_field_added_later_is_null_or_left_out(pair: Pair) -> object:
     return repr(pair.cassandra) == repr(pair.gyre)
-
-
-@among(FOR_VALUES)
-def zero_duration_in_json(pair: Pair) -> object:
-    return re.sub(r"(?<=['\"])0s(?=\\*['\"])", "", repr(pair.gyre)) == repr(pair.cassandra)
-
-
-@among(FOR_VALUES)
-def java_17_prints_a_large_float_with_a_spare_digit(pair: Pair) -> object:
-    def reread(value: object, layout: str) -> str:
-        return re.sub(
-            r"\d(\.\d*)?E\+?\d+|\d{9,}", lambda number: struct.pack(layout, float(number[0])).hex(), repr(value)
-        )
-
-    # Nine digits are the most that a float is printed with.
-    layouts = [">d"] if re.search(r"\d{10}", repr(pair.gyre)) else [">d", ">f"]
-    is_printed = "E" in repr(pair.cassandra) + repr(pair.gyre) and len(repr(pair.cassandra)) > len(repr(pair.gyre))
-    return is_printed and any(reread(pair.cassandra, layout) == reread(pair.gyre, layout) for layout in layouts)
 
 
 @among(FOR_VALUES)
@@ -226,3 +268,35 @@ def fields_in_a_name_of_json_are_in_hash_order(pair: Pair) -> object:
         and re.search(r"\{f\d+:", repr(pair.gyre))
         and [*map(sorted, pair.cassandra)] == [*map(sorted, pair.gyre)]
     )
+
+
+@among(FOR_WORDS)
+def zero_duration_in_json(cassandra: str, gyre: str) -> object:
+    return (cassandra, gyre) == ("", "0s")
+
+
+@among(FOR_WORDS)
+def a_date_before_the_year_0_as_text(cassandra: str, gyre: str) -> object:
+    return (cassandra, gyre) == ("-5877641-06-30", "7")
+
+
+@among(FOR_WORDS)
+def java_17_prints_a_large_float_with_spare_digits(cassandra: str, gyre: str) -> object:
+    if not all(re.fullmatch(r"-?\d+(\.\d+)?(E\+?\d+)?", word) for word in (cassandra, gyre)):
+        return False
+    theirs, ours = Decimal(cassandra).normalize(), Decimal(gyre).normalize()
+    digits = len(theirs.as_tuple().digits)
+    layout = ">f" if digits <= 9 and abs(theirs) < 1e38 else ">d"
+    is_longer = abs(theirs) >= 1e7 and len(ours.as_tuple().digits) <= digits <= 18 and theirs != ours
+    return is_longer and struct.pack(layout, theirs) == struct.pack(layout, ours)
+
+
+def unread_columns(statement: Statement) -> set[str]:
+    """The columns that a write changes by what they hold, in a row that Cassandra does not read, since all its
+    conditions are on static columns. Its answer is the same, but a later one will differ."""
+    columns = set()
+    for part in statement.cql.split("; "):
+        changes, _, conditions = part.partition(" IF ")
+        if conditions and not re.search(r"\bv\d|EXISTS", conditions):
+            columns.update(re.findall(r"\b(v\d+)(?:\[| = \1 [-+])", changes))
+    return columns
