@@ -39,9 +39,9 @@ def first(rules: Sequence[Callable[..., object]], *arguments: object) -> str | N
 def pieces(statement: Statement, cassandra: Answer, gyre: Answer) -> Iterator[str | None]:
     their_variables, their_key = cassandra.variables or ((), ())
     our_variables, our_key = gyre.variables or ((), ())
-    for theirs, ours in zip(cassandra.columns + their_variables, gyre.columns + our_variables, strict=True):
-        if theirs != ours:
-            yield first(FOR_SPECS, theirs, ours)
+    for their_spec, our_spec in zip(cassandra.columns + their_variables, gyre.columns + our_variables, strict=True):
+        if their_spec != our_spec:
+            yield first(FOR_SPECS, their_spec, our_spec)
     if their_key != our_key:
         yield first(FOR_ROUTING, statement)
     if cassandra.cells == gyre.cells:
