@@ -22,7 +22,7 @@ impl Progress {
 
     pub fn shown(length: Option<u64>) -> Progress {
         let (bar, template) = match length {
-            Some(length) => (ProgressBar::new(length), "{wide_bar} {percent:>3}% {msg}, {eta} left"),
+            Some(length) => (ProgressBar::new(length), "{bar:24} {percent:>3}% {msg}, {eta} left"),
             None => (ProgressBar::no_length(), "{spinner} {msg}"),
         };
         let style = ProgressStyle::with_template(template).expect("the template is well formed");
