@@ -92,3 +92,27 @@ def test_scans_filter_and_group_what_replicas_hold_between_them(own_nodes, conne
     grouped = "SELECT k, sum(c) FROM ks.t WHERE c IN (1, 3) AND a = 1 AND b = 2 GROUP BY k ALLOW FILTERING"
     assert paged(grouped) == [(1, 4), (2, 4), (3, 4)]
     assert paged("SELECT DISTINCT k FROM ks.t") == [(1,), (2,), (3,), (8,), (9,)]
+
+
+def test_a_read_through_many_deleted_rows_is_warned_of(session):
+    session.execute("CREATE TABLE t (k int, c int, PRIMARY KEY (k, c))")
+    session.execute("INSERT INTO t (k, c) VALUES (1, 5000)")
+    assert session.execute("SELECT c FROM t WHERE k = 1").response_future.warnings is None
+    session.execute(f"DELETE FROM t WHERE k = 1 AND c IN {tuple(range(1200))}")
+    result = session.execute("SELECT c FROM t WHERE k = 1", trace=True)
+    assert list(result) == [(5000,)] and "read 1200 deleted or expired rows" in result.response_future.warnings[0]
+
+
+def test_a_request_of_more_parts_than_memory_allows_is_refused(session):
+    session.execute("CREATE TABLE t (k int PRIMARY KEY, l list<int>, v text)")
+    many = [1] * 150_000
+    for cql, values in [
+        (f"INSERT INTO t (k, l) VALUES (1, {many})", None),
+        (f"""INSERT INTO t JSON '{{"k": 1, "l": {many}}}'""", None),
+        (session.prepare("INSERT INTO t JSON ?"), [f'{{"k": 1, "l": {many}}}']),
+        (session.prepare("INSERT INTO t (k, l) VALUES (1, ?)"), [many]),
+    ]:
+        with pytest.raises(InvalidRequest, match="terms and elements"):
+            session.execute(cql, values)
+    session.execute(f"INSERT INTO t (k, v) VALUES (1, '{many}')")
+    assert session.execute("SELECT l, v FROM t").one() == (None, str(many))

@@ -21,8 +21,10 @@ const SETS: usize = 2048;
 const SLOTS: usize = 4;
 const BURST: Duration = Duration::from_secs(1);
 
-/// Each slot has a partition's fingerprint and its time.
-pub(crate) struct Throttle(Box<[Mutex<[Option<(u64, Instant)>; SLOTS]>]>);
+/// A partition's fingerprint and its time.
+type Slot = Option<(u64, Instant)>;
+
+pub(crate) struct Throttle(Box<[Mutex<[Slot; SLOTS]>]>);
 
 impl Throttle {
     pub fn new() -> Self {
@@ -31,7 +33,7 @@ impl Throttle {
 
     fn admits(&self, partition: u64, rate: NonZeroU32, now: Instant) -> bool {
         let mut set = self.0[partition as usize % SETS].lock();
-        let rank = |slot: &Option<(u64, Instant)>| match *slot {
+        let rank = |slot: &Slot| match *slot {
             Some((own, _)) if own == partition => None,
             other => Some(other.map(|(_, used)| used)),
         };

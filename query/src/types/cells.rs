@@ -15,6 +15,7 @@ use gyre_storage::{Cell, ColumnId, Row, Seconds, Timestamp};
 use super::order::{self, Buffer};
 use super::{Type, counter, wire};
 use crate::error::Result;
+use crate::limits;
 
 /// The end of a list at which elements are added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +109,8 @@ pub fn put_elements<'a>(
             return Ok(());
         }
         let (start, mut count) = (out.len(), 0i32);
+        // A key of a user-defined type is stored without its last nulls, so it can grow a thousandfold.
+        let mut stored = 0;
         out.extend([0; 4]);
         for (cell, value) in cells {
             if let Type::Set(key) | Type::Map(key, _) = ty {
@@ -115,7 +118,8 @@ pub fn put_elements<'a>(
                 wire::put_item_with(out, |out| order::decode(key, &mut path, false, out))?;
             }
             put(&cell, value, out);
-            count += 1;
+            (count, stored) = (count + 1, stored + cell.path.map_or(0, <[u8]>::len) + value.len() + 8);
+            limits::check_computed((out.len() - start).saturating_sub(4 * stored))?;
         }
         out[start..start + 4].copy_from_slice(&count.to_be_bytes());
         Ok(())

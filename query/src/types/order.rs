@@ -105,6 +105,10 @@ fn encode_ascending(ty: &Type, value: &[u8], out: &mut Buffer) -> Result<()> {
                 out.push(END);
             }
         }
+        _ if !value.contains(&0) => {
+            out.extend_from_slice(value);
+            out.extend_from_slice(&[0, 0]);
+        }
         _ => {
             for run in value.split_inclusive(|&byte| byte == 0) {
                 out.extend_from_slice(run);

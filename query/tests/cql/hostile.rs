@@ -217,3 +217,19 @@ fn a_result_stays_within_its_bytes() {
         database.page(select(&prepared), &[], &SelectOptions { page_size: Some(50), ..unpaged }).unwrap();
     assert!(page.count > 0 && page.data.len() <= 100 && page.paging_state.is_some());
 }
+
+#[test]
+fn keys_that_swell_as_they_are_read_are_refused_early() {
+    let fields = Vec::from_iter((0..1000).map(|field| format!("f{field} int"))).join(", ");
+    let elements = Vec::from_iter((0..1000).map(|n| format!("{{f0: {n}}}"))).join(", ");
+    let mut database = Database::new(&[
+        &format!("CREATE TYPE wide ({fields})"),
+        "CREATE TABLE t (k int PRIMARY KEY, s set<frozen<wide>>)",
+    ]);
+    for thousands in 1..=5 {
+        let elements = elements.replace('}', &format!(", f1: {thousands}}}"));
+        database.run(&format!("UPDATE t SET s = s + {{{elements}}} WHERE k = 1")).unwrap();
+    }
+    let error = database.run("SELECT s FROM t").unwrap_err().to_string();
+    assert!(error.contains("computed from values may take at most 16 MiB"), "{error}");
+}

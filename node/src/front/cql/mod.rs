@@ -9,14 +9,17 @@ mod events;
 mod frame;
 #[cfg(feature = "fuzz")]
 mod fuzz;
+mod parts;
 mod request;
 mod response;
 mod segment;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 
 pub(crate) use events::{ClientEvent, Clients};
@@ -25,6 +28,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 #[cfg(feature = "fuzz")]
 pub use fuzz::fuzz_frames;
+use gyre_query::Plan;
 use request::{Batch, Parameters, Request, Source};
 pub(super) use response::describe_columns;
 use response::{Response, columns_id};
@@ -47,6 +51,8 @@ const REQUEST_OVERHEAD: usize = 2 << 10;
 const COPIES: usize = 3;
 /// A dismissed connection is closed at its first pause of this length.
 const PAUSE: Duration = Duration::from_millis(100);
+/// A client that has stopped sending may still read. After this long, its queries are given up.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
 struct Connection {
     core: Rc<Core>,
@@ -59,6 +65,8 @@ struct Connection {
     keyspace: RefCell<Option<String>>,
     topics: Cell<[bool; 3]>,
     dismissed: Notify,
+    /// Whether the client has gone, a while ago.
+    is_abandoned: Cell<bool>,
 }
 
 struct Frame {
@@ -78,6 +86,7 @@ pub(crate) async fn serve(core: Rc<Core>, client: IpAddr, stream: Stream) {
         keyspace: RefCell::new(None),
         topics: Cell::default(),
         dismissed: Notify::new(),
+        is_abandoned: Cell::new(false),
     });
     connection.core.clients.add(&connection);
     let requests = async {
@@ -112,7 +121,11 @@ impl Connection {
                 () = async { Box::pin(tokio::time::sleep(PAUSE)).await }, if dismissed && running.is_empty() => break,
             }
         }
-        while running.next().await.is_some() {}
+        let mut rest = std::pin::pin!(running.count());
+        if Box::pin(timeout(LAST_ANSWERS, &mut rest)).await.is_err() {
+            self.is_abandoned.set(true);
+            rest.await;
+        }
     }
 
     /// The next frame. `None` if there is to be no more.
@@ -217,7 +230,12 @@ impl Connection {
             lease.reserve(REQUEST_OVERHEAD + COPIES * len).await?;
             *body = compression.expand(body, len)?;
         }
-        match &mut Request::parse(header, version, body)? {
+        let (mut request, is_large) =
+            (Request::parse(header, version, body)?, body.len() >= parts::FROM_BYTES);
+        if is_large {
+            Box::pin(self.core.cover_parts(request.texts().map(parts::in_text).sum(), lease)).await?;
+        }
+        match &mut request {
             Request::Run(source, known, Parameters { values, names, options, keyspace })
                 if self.started.get() =>
             {
@@ -237,7 +255,22 @@ impl Connection {
                     let named: Vec<_> = names.iter().copied().zip(values.iter().copied()).collect();
                     *values = statement.prepared.order_named_values(&named)?.into();
                 }
-                let outcome = self.core.execute(&statement.prepared, values, options, lease).await?;
+                if is_large {
+                    let parts = self.core.parts_in_values(source, &statement.prepared, values);
+                    Box::pin(self.core.cover_parts(parts, lease)).await?;
+                }
+                // A write, or a serial read that may be finishing others' writes, must run to its end.
+                let may_stop =
+                    matches!(statement.prepared.plan, Plan::Select(_)) && !options.level.is_serial();
+                let outcome = {
+                    let mut execution =
+                        std::pin::pin!(self.core.execute(&statement.prepared, values, options, lease));
+                    poll_fn(|context| match may_stop && self.is_abandoned.get() {
+                        true => Poll::Ready(Err(RequestError::Declined("the client has gone".into()))),
+                        false => execution.as_mut().poll(context),
+                    })
+                    .await?
+                };
                 if let Outcome::Keyspace(name) = &outcome {
                     self.keyspace.replace(Some(name.clone()));
                 }
@@ -246,7 +279,7 @@ impl Connection {
                     outcome => Response::Result(outcome, statement),
                 })
             }
-            Request::Batch(batch) if self.started.get() => Box::pin(self.batch(batch, lease)).await,
+            Request::Batch(batch) if self.started.get() => Box::pin(self.batch(batch, is_large, lease)).await,
             request => self.manage(request),
         }
     }
@@ -262,7 +295,12 @@ impl Connection {
         }
     }
 
-    async fn batch(&self, batch: &Batch<'_>, lease: &mut Lease) -> Result<Response, RequestError> {
+    async fn batch(
+        &self,
+        batch: &Batch<'_>,
+        is_large: bool,
+        lease: &mut Lease,
+    ) -> Result<Response, RequestError> {
         trace::describe(|| ("Execute a batch", describe(batch.options)));
         let mut by_text: BTreeMap<&str, Rc<Statement>> = BTreeMap::new();
         let mut statements = Vec::with_capacity(batch.statements.len());
@@ -278,6 +316,12 @@ impl Connection {
             });
         }
         let bound = statements.iter().zip(&batch.statements);
+        if is_large {
+            let parts = bound
+                .clone()
+                .map(|(it, (source, values))| self.core.parts_in_values(*source, &it.prepared, values));
+            self.core.cover_parts(parts.sum(), lease).await?;
+        }
         let bound: Vec<_> =
             bound.map(|(statement, (_, values))| (&statement.prepared, &values[..])).collect();
         let (kind, options) = (batch.kind, batch.options);

@@ -55,6 +55,7 @@ pub(super) struct Batch<'a> {
     pub keyspace: Option<&'a str>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and must not allocate")]
 pub(super) enum Request<'a> {
     Options,
     Startup(Vec<(&'a str, &'a str)>),
@@ -91,6 +92,18 @@ impl<'a> Request<'a> {
             REGISTER => Self::Register(reader.string_list()?),
             opcode => return Err(RequestError::protocol(format!("opcode {opcode:#04x} is no request"))),
         })
+    }
+
+    /// The statements that have to be parsed for it.
+    pub fn texts(&self) -> impl Iterator<Item = &'a str> {
+        let (own, batched) = match self {
+            Self::Prepare(text, _) => (Some(Source::Text(text)), &[][..]),
+            Self::Run(source, ..) => (Some(*source), &[][..]),
+            Self::Batch(batch) => (None, &batch.statements[..]),
+            _ => (None, &[][..]),
+        };
+        let sources = own.into_iter().chain(batched.iter().map(|(source, _)| *source));
+        sources.filter_map(|source| if let Source::Text(text) = source { Some(text) } else { None })
     }
 }
 

@@ -49,11 +49,11 @@ impl Response {
     pub fn write(&self, version: u8, out: &mut Vec<u8>) -> (u8, u8) {
         match self {
             Self::Void | Self::Result(Outcome::Done, _) => out.put_i32(VOID),
-            Self::Result(Outcome::Rows(rows), statement) => {
-                write_rows(out, rows, statement.prepared.columns.len(), &statement.columns, false);
-            }
-            Self::Altered(rows, statement) => {
-                write_rows(out, rows, statement.prepared.columns.len(), &statement.columns, true);
+            Self::Result(Outcome::Rows(rows), statement) | Self::Altered(rows, statement) => {
+                rows.warning.iter().for_each(|warning| out.put_strings(&[warning]));
+                let altered = matches!(self, Self::Altered(..));
+                write_rows(out, rows, statement.prepared.columns.len(), &statement.columns, altered);
+                return (RESULT, if rows.warning.is_some() { WARNINGS } else { 0 });
             }
             Self::Result(Outcome::Verdict(verdict), _) => {
                 write_rows(out, &verdict.1, verdict.0.len(), &describe_columns(&verdict.0), false);

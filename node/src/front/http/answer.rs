@@ -99,7 +99,10 @@ pub(super) async fn answer(
     let (mut shape, mut columns) = (Shape::of(statement), &statement.prepared.columns[..]);
     let of_verdict;
     let (rows, warning) = match outcome {
-        Outcome::Rows(rows) => (rows, None),
+        Outcome::Rows(mut rows) => {
+            let warning = rows.warning.take();
+            (rows, warning)
+        }
         Outcome::Verdict(verdict) => {
             of_verdict = (Shape::new(&verdict.0), verdict.0);
             (shape, columns) = (&of_verdict.0, &of_verdict.1);

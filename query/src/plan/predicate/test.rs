@@ -65,12 +65,12 @@ impl Comparison {
     }
 
     /// Null equals only itself, and is neither less nor greater than anything.
-    fn holds(self, found: &Option<KeyBytes>, given: &Option<KeyBytes>) -> bool {
+    fn holds(self, found: Option<&[u8]>, given: Option<&[u8]>) -> bool {
         match self {
             Self::Equal => found == given,
             Self::NotEqual => found != given,
             _ if found.is_none() => false,
-            Self::Prefix => found.iter().zip(given).any(|(found, given)| found.starts_with(given)),
+            Self::Prefix => found.zip(given).is_some_and(|(found, given)| found.starts_with(given)),
             Self::Less => found < given,
             Self::LessOrEqual => found <= given,
             Self::Greater => found > given,
@@ -97,15 +97,24 @@ impl Test {
         self.check(stored).unwrap_or(false)
     }
 
-    fn accepts(&self, found: Option<KeyBytes>) -> bool {
-        self.values.iter().any(|given| self.comparison.holds(&found, given))
+    /// The same for a scan, which lends it room so that a single value is tested without allocating.
+    #[inline]
+    pub fn passes_with(&self, stored: Option<&[u8]>, scratch: &mut KeyBytes) -> bool {
+        let Some(value) = stored.filter(|_| !self.ty.is_composite()) else { return self.passes(stored) };
+        scratch.0.clear();
+        order::encode(&self.ty, value, false, &mut scratch.0).is_ok() && self.accepts(Some(scratch))
+    }
+
+    #[inline]
+    fn accepts(&self, found: Option<&[u8]>) -> bool {
+        self.values.iter().any(|given| self.comparison.holds(found, given.as_deref()))
     }
 
     fn check(&self, stored: Option<&[u8]>) -> Result<bool> {
         let Some(stored) = stored else { return Ok(self.accepts(None)) };
         let stored = self.ty.normalize(stored)?;
         if matches!(self.part, Part::Whole) || !self.ty.is_composite() {
-            return Ok(self.accepts(Some(comparable(&self.ty, &stored)?)));
+            return Ok(self.accepts(Some(&comparable(&self.ty, &stored)?)));
         }
         let (mut index, mut key_matched, mut found, mut passed) = (0, false, false, false);
         let stride = self.ty.items_per_entry();
@@ -123,7 +132,7 @@ impl Test {
                 Part::AnyValue | Part::Whole => !is_key,
             };
             found |= chosen;
-            passed = passed || (chosen && self.accepts(item()?));
+            passed = passed || (chosen && self.accepts(item()?.as_deref()));
             index += 1;
             Ok(())
         })?;

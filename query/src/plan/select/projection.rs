@@ -149,6 +149,13 @@ impl<'a> LiveRow<'a> {
         self.row.map_or(&[], |row| row.clustering)
     }
 
+    /// The value of a regular column that is one cell.
+    #[inline]
+    pub fn cell(&self, column: ColumnId) -> Option<&'a [u8]> {
+        let cell = self.row?.cells().find(|cell| cell.column >= column)?;
+        cell.value(self.moment.seconds()).filter(|_| cell.column == column)
+    }
+
     pub fn bindings(&self) -> Bindings<'_> {
         Bindings { values: self.bound, moment: self.moment, row: Some(self) }
     }
@@ -173,9 +180,7 @@ impl<'a> LiveRow<'a> {
                 }
                 cursor.0 = index + 1;
             }
-            Input::Cell(column) => {
-                wire::put_item(out, cells::live(self.row, column, now).next().map(|it| it.1))
-            }
+            Input::Cell(column) => wire::put_item(out, self.cell(column)),
             Input::Column(position) => {
                 let column = &self.table.columns[position];
                 cells::put_column(self.row_of(column), column.id, &column.ty, now, out)?;
@@ -219,6 +224,9 @@ impl<'a> LiveRow<'a> {
 
 impl RowInputs for LiveRow<'_> {
     fn get(&self, input: Input) -> Result<Option<Vec<u8>>> {
+        if let Input::Cell(column) = input {
+            return Ok(self.cell(column).map(Vec::from));
+        }
         let mut item = Vec::new();
         self.write(input, &mut (0, self.clustering()), &mut item)?;
         Ok(wire::take_item(&mut &item[..])?.map(Vec::from))

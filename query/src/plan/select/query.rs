@@ -27,6 +27,8 @@ use crate::shard::{Gather, Sharding, Step};
 const CONCURRENT_READS: usize = 16;
 /// The most rows that one read asks for.
 const READ_ROWS: u64 = 10_000;
+/// A page that took more of these, and more than it has rows, comes with a warning.
+const MOST_DEAD_ROWS: u64 = 1000;
 
 /// How the client wants a result delivered.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +49,7 @@ pub struct Rows {
     pub data: Vec<u8>,
     /// `Some` if more rows may follow.
     pub paging_state: Option<Vec<u8>>,
+    pub warning: Option<String>,
 }
 
 impl Rows {
@@ -95,6 +98,8 @@ pub struct Query<'p> {
     limit: u64,
     /// Rows that earlier pages returned.
     returned: u64,
+    /// Rows that were read, and had been deleted or had expired.
+    dead_rows: u64,
     pub(super) paging_state: Option<Vec<u8>>,
 }
 
@@ -162,6 +167,7 @@ impl Select {
             sink: Sink::new(mode, options.max_bytes),
             limit,
             returned,
+            dead_rows: 0,
             paging_state: None,
         };
         query.ask(position)?;
@@ -304,7 +310,14 @@ impl<'p> Query<'p> {
     pub fn finish(self) -> Rows {
         assert!(self.reads.is_empty(), "the query still has reads to run");
         let (count, data) = self.sink.finish(self.plan);
-        Rows { count, data, paging_state: self.paging_state }
+        let warning = (self.dead_rows > MOST_DEAD_ROWS.max(count as u64)).then(|| {
+            format!(
+                "this read {} deleted or expired rows of {} to find {count}; delete by range rather than row by \
+                 row, or bound the clustering key",
+                self.dead_rows, self.plan.table
+            )
+        });
+        Rows { count, data, paging_state: self.paging_state, warning }
     }
 
     #[inline]
@@ -390,7 +403,13 @@ impl<'p> Query<'p> {
                 },
             };
             while is_wanted && let Some(row) = forwards.next().or_else(|| backwards.pop()) {
+                if let Some(sieve) = &mut self.sieve
+                    && !sieve.admits(&LiveRow { row: Some(row), ..header })?
+                {
+                    continue;
+                }
                 if !plan.projection.gather(row, read.now, &mut values) {
+                    self.dead_rows += 1;
                     continue;
                 }
                 let live = LiveRow { row: Some(row), values: &values, ..header };

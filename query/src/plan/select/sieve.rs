@@ -13,7 +13,7 @@ use super::query::limit;
 use super::sink::Sink;
 use super::{Select, keyed};
 use crate::error::{Result, invalid};
-use crate::expression::Bindings;
+use crate::expression::{Bindings, Expr, Input};
 use crate::plan::filter::Filter;
 use crate::plan::keys::Few;
 use crate::plan::predicate::Test;
@@ -51,6 +51,7 @@ pub(super) struct Sieve<'p> {
     group: Option<(Group<'p>, Vec<u8>)>,
     /// That group's key, and room for the next row's.
     group_keys: [Vec<u8>; 2],
+    scratch: KeyBytes,
 }
 
 /// What a [`Sieve`] has gathered from the rows so far.
@@ -86,6 +87,7 @@ impl<'p> Sieve<'p> {
             is_wide: false,
             group: None,
             group_keys: Default::default(),
+            scratch: KeyBytes::default(),
         })
     }
 
@@ -125,13 +127,30 @@ impl<'p> Sieve<'p> {
         self.plan.grouping.as_ref()
     }
 
-    fn passes(&self, row: &LiveRow, of_partition: bool) -> Result<bool> {
+    #[inline]
+    fn passes(&mut self, row: &LiveRow, of_partition: bool) -> Result<bool> {
         for (filter, test) in self.tests.iter().filter(|(filter, _)| filter.of_partition == of_partition) {
-            if !test.passes(filter.subject.evaluate(&row.bindings())?.as_deref()) {
+            let passes = match filter.subject {
+                Expr::Input(Input::Cell(column)) => test.passes_with(row.cell(column), &mut self.scratch),
+                _ => {
+                    test.passes_with(filter.subject.evaluate(&row.bindings())?.as_deref(), &mut self.scratch)
+                }
+            };
+            if !passes {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// Whether a row is wanted, if it is alive. Only then need its values be gathered.
+    #[inline]
+    pub fn admits(&mut self, row: &LiveRow) -> Result<bool> {
+        let clustering = row.clustering();
+        let slice = self.slices.get(self.slices.partition_point(|slice| slice.end[..] <= *clustering));
+        let is_within =
+            self.slices.is_empty() || slice.is_some_and(|slice| slice.bounds().contains(clustering));
+        Ok(is_within && self.passes(row, false)?)
     }
 
     fn taken(&self) -> u64 {
@@ -151,14 +170,8 @@ impl<'p> Sieve<'p> {
         self.plan.shows_bare_partitions && self.taken() == 0
     }
 
+    /// Takes a live row that it [admits](Self::admits).
     pub fn take(&mut self, row: &LiveRow, sink: &mut Sink) -> Result<Fate> {
-        let clustering = row.clustering();
-        let slice = self.slices.get(self.slices.partition_point(|slice| slice.end[..] <= *clustering));
-        let is_within =
-            self.slices.is_empty() || slice.is_some_and(|slice| slice.bounds().contains(clustering));
-        if !is_within || !self.passes(row, false)? {
-            return Ok(Fate::Done);
-        }
         if self.plan.distinct && self.taken() > 0 {
             return Ok(Fate::Leave);
         }

@@ -24,6 +24,9 @@ const AGREEING: u64 = 60;
 /// A window is listed for longer than its rows live by up to this part of their TTL or its length.
 const COARSENESS: u64 = 16;
 
+/// A partition, a statement's number, and a shard of that partition which the statement changes.
+type Touch = ((TableId, Key), usize, Token);
+
 /// Gathered while the statements of a request are built.
 #[derive(Debug, Default)]
 pub(super) struct Shards<'p> {
@@ -31,8 +34,8 @@ pub(super) struct Shards<'p> {
     pub are_drafts: bool,
     /// Whether one statement changes several shards of a partition.
     pub is_spread: bool,
-    /// For a logged batch: each partition, with a statement's number and a shard that it changes.
-    pub touched: Option<Vec<((TableId, Key), usize, Token)>>,
+    /// Only for a logged batch.
+    pub touched: Option<Vec<Touch>>,
     pub statement: usize,
     notices: Few<Notice<'p>>,
     errands: Vec<Errand<'p>>,

@@ -71,7 +71,7 @@ impl Verdict {
         if self.count == 0 {
             wire::put_item(&mut self.data, Some(&[self.applied.into()]));
         }
-        Ok(Rows { count: self.count.max(1), data: self.data, paging_state: None })
+        Ok(Rows { count: self.count.max(1), data: self.data, ..Rows::default() })
     }
 }
 
