@@ -1,10 +1,10 @@
 """The console, in Chromium."""
 
+import itertools
 import os
 import re
 import shutil
 import signal
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from nodes import PATIENCE, wait_until
@@ -141,6 +141,17 @@ def test_the_charts_show_requests_to_any_node(visit, web, three, keyspace):
     expect(reads).to_have_text("0")
 
 
+def test_a_hot_partition_is_listed_and_its_key_stays_text(visit, web, keyspace):
+    web.cql(f"CREATE TABLE {keyspace}.t (k text, c int, PRIMARY KEY (k, c))")
+    page, rows = visit(web), lines([{"k": MARKUP, "c": row} for row in range(500)])
+    listed = page.locator("#hot tr", has_text=f"{keyspace}.t")
+    wait_until(lambda: web.ok("POST", f"/v1/load/{keyspace}/t", data=rows) and listed.count(), "it to be listed")
+    _, key, _, _, reads, writes, *_ = listed.locator("td").all_text_contents()
+    assert (key, reads) == (f"'{MARKUP}'", "0")
+    assert writes != "0"
+    assert (page.title(), page.locator("main img, main script").count()) == ("Gyre", 0)
+
+
 def test_a_change_of_the_ring_a_death_and_a_repair_are_seen_live(visit, own_nodes):
     first, second = own_nodes.add(2)
     web = Web(first)
@@ -155,19 +166,28 @@ def test_a_change_of_the_ring_a_death_and_a_repair_are_seen_live(visit, own_node
     first.admin("repair")
     expect(page.locator("#repair")).to_contain_text("Oldest repair")
 
-    # A change waits for a node that is stopped, so it is under way for as long as the test looks.
-    second.process.send_signal(signal.SIGSTOP)
-    with ThreadPoolExecutor(1) as pool:
-        started = pool.submit(
-            web.ok, "POST", "/v1/tasks", json={"action": "weight", "nodes": [third.address], "weight": 2}
-        )
+    web.cql("CREATE KEYSPACE single WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}")
+    web.cql("CREATE TABLE single.t (k int PRIMARY KEY)")
+    weights = itertools.count(1.25, 0.25)
+
+    def is_moving():
+        return web.ok("GET", "/v1/ring")["moves"]
+
+    def a_change_is_seen():
+        """It waits while its receiver is stopped. One that was over before that is followed by another."""
+        wait_until(first.is_idle, "the last change to end")
+        task = web.ok("POST", "/v1/tasks", json={"action": "weight", "nodes": [third.address], "weight": next(weights)})
+        path = f"/v1/tasks/{task['task']['id']}"
+        wait_until(lambda: is_moving() or web.ok("GET", path)["state"] == "done", "the change to begin")
+        third.process.send_signal(signal.SIGSTOP)
         try:
-            expect(page.locator("#ring-note")).to_contain_text("ranges moving")
-            expect(page.locator("#ring .flow")).not_to_have_count(0)
-            expect(page.locator("#tasks")).to_contain_text(third.address)
+            seen = page.locator("#ring-card:has(.moving):has(.flow):has(#tasks .bar)", has_text="ranges moving")
+            wait_until(lambda: seen.count() or not is_moving(), "the page to follow")
+            return seen.count()
         finally:
-            second.process.send_signal(signal.SIGCONT)
-        started.result()
+            third.process.send_signal(signal.SIGCONT)
+
+    wait_until(a_change_is_seen, "ranges to be drawn moving")
     expect(page.locator("#tasks .badge")).to_have_text("done")
     expect(page.locator("#ring .moving")).to_have_count(0)
 

@@ -28,6 +28,19 @@
  */
 /** @typedef {{count: number, failed: number, latency: {from_us: number, to_us: number, count: number}[]}} Requests */
 /** @typedef {{id: string, seconds: number, reads: Requests, writes: Requests}} Traffic */
+/**
+ * @typedef {object} Partition
+ * @property {string} keyspace
+ * @property {string} table
+ * @property {string} key
+ * @property {string} shard
+ * @property {number} reads_per_second
+ * @property {number} writes_per_second
+ * @property {number} bytes_per_second
+ * @property {number} share
+ * @property {number | null} size
+ * @property {string | null} remedy
+ */
 /** @typedef {{name: string, type: string, kind: string, order: "asc" | "desc" | null}} Column */
 /** @typedef {{name: string, cql_name: string, columns: Column[]}} Table */
 /** @typedef {{name: string, tables: Table[]}} Keyspace */
@@ -78,6 +91,9 @@ export const tasks = async () => (await report("tasks")).tasks;
 
 /** @returns {Promise<Traffic[]>} */
 export const activity = async () => (await report("activity")).nodes;
+
+/** @returns {Promise<{partitions: Partition[], unheard: string[]}>} */
+export const hot = () => report("hot");
 
 /** @returns {Promise<Keyspace[]>} */
 export const keyspaces = async () => (await report("tables")).keyspaces;

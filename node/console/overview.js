@@ -4,12 +4,13 @@ import { showActivity } from "./activity.js";
 import * as api from "./api.js";
 import { byId, show } from "./dom.js";
 import { plural } from "./format.js";
+import { lookAtHotPartitions } from "./hot.js";
 import { showNodes } from "./nodes.js";
 import { showRing } from "./ring.js";
 import { isOpen, showTasks } from "./tasks.js";
 
-/** Milliseconds between two looks. */
-const PAUSE = 1000;
+/** Milliseconds between two looks. Hot partitions cost more to find, and change more slowly. */
+const PAUSE = { cluster: 1000, hot: 4000 };
 
 const health = byId("health", HTMLElement);
 
@@ -35,8 +36,24 @@ function judge(nodes, isChanging) {
   else announce("good", `${all} up`);
 }
 
+/**
+ * @param {number} pause
+ * @param {() => Promise<void>} look
+ * @param {(words: string) => void} fail
+ */
+async function repeat(pause, look, fail) {
+  for (;;) {
+    try {
+      if (!document.hidden) await look();
+    } catch (error) {
+      fail(error instanceof api.Refusal ? error.message : `No answer from ${location.host}`);
+    }
+    await new Promise((resume) => setTimeout(resume, pause));
+  }
+}
+
 /** @param {(keyspaces: api.Keyspace[]) => void} showSchema */
-export async function watchCluster(showSchema) {
+export function watchCluster(showSchema) {
   /** @type {api.Ring | undefined} */
   let ring;
   /** @type {number | undefined} */
@@ -57,15 +74,11 @@ export async function watchCluster(showSchema) {
     document.body.classList.remove("stale");
   }
 
-  for (;;) {
-    try {
-      if (!document.hidden) await look();
-    } catch (error) {
-      announce("bad", error instanceof api.Refusal ? error.message : `No answer from ${location.host}`);
-      document.body.classList.add("stale");
-      // What answers next may be another cluster, at the same epoch.
-      ring = schemaEpoch = undefined;
-    }
-    await new Promise((resume) => setTimeout(resume, PAUSE));
-  }
+  repeat(PAUSE.cluster, look, (words) => {
+    announce("bad", words);
+    document.body.classList.add("stale");
+    // What answers next may be another cluster, at the same epoch.
+    ring = schemaEpoch = undefined;
+  });
+  repeat(PAUSE.hot, lookAtHotPartitions, (words) => show(byId("hot-note", HTMLElement), words));
 }

@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = files![
     "chart.js",
     "dom.js",
     "format.js",
+    "hot.js",
     "icon.svg",
     "main.js",
     "nodes.js",
