@@ -153,7 +153,7 @@ def test_a_hot_partition_is_listed_and_its_key_stays_text(visit, web, keyspace):
 
 
 def test_a_change_of_the_ring_a_death_and_a_repair_are_seen_live(visit, own_nodes):
-    first, second = own_nodes.add(2)
+    first, _ = own_nodes.add(2)
     web = Web(first)
     web.cql("CREATE KEYSPACE k")
     web.cql("CREATE TABLE k.t (k int PRIMARY KEY)")
