@@ -36,7 +36,7 @@ pub(crate) struct Core {
     pub sampler: Sampler,
     pub turns: Turns,
     pub noticed: Noticed,
-    /// About the largest page that a peer has sent lately.
+    /// About the largest page that has been read lately.
     pub page_hint: Cell<usize>,
     /// The replicas that have declined a write, and have not been seen to take one since.
     pub declining: RefCell<BTreeSet<HostId>>,

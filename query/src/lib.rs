@@ -47,8 +47,8 @@ pub use convert::{from_json, from_text, to_json, to_text};
 pub use error::{Error, Result};
 pub use expression::{ColumnSpec, Environment, Value};
 pub use plan::{
-    Baton, Conditional, Describe, Effect, Increment, ListEdits, Mutations, Notice, Plan, Prepared, Query,
-    Rows, Select, SelectOptions, Verdict, Windowed, Write, batch, prepare,
+    Baton, Conditional, Describe, Effect, Increment, ListEdits, Listing, Mutations, Notice, Plan, Prepared,
+    Query, Rows, Select, SelectOptions, Sweep, Verdict, Windowed, Write, batch, prepare,
 };
 pub use schema::{
     Column, ColumnKind, EventKind, EventTarget, Keyspace, Schema, SchemaChange, SchemaEvent, SchemaStatement,

@@ -40,6 +40,11 @@ impl From<RequestError> for Setback {
 
 impl Core {
     #[inline]
+    pub(crate) fn note_page(&self, page: &Page) {
+        self.page_hint.update(|hint| page.size().max(hint - hint / 16));
+    }
+
+    #[inline]
     pub(crate) async fn read(
         self: &Rc<Self>,
         target: Target<'_>,
@@ -190,7 +195,7 @@ impl Gathering<'_> {
                 match reply {
                     Some(Reply::Same) if digest.is_some() => answers.push((replica, None)),
                     Some(Reply::Page(page)) if page.is_well_formed() => {
-                        core.page_hint.update(|hint| page.size().max(hint - hint / 16));
+                        core.note_page(&page);
                         answers.push((replica, Some(page)));
                     }
                     Some(Reply::Stale) => return Err(Setback::Stale(replica)),

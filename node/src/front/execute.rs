@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::Either;
 use gyre_query::{
-    ColumnSpec, Conditional, Effect, Environment, Mutations, Plan, Prepared, Rows, SchemaEvent, Value,
+    ColumnSpec, Conditional, Effect, Environment, Mutations, Plan, Prepared, Rows, SchemaEvent, Table, Value,
 };
 use gyre_ring::{Consistency, Token};
 use gyre_storage::Timestamp;
@@ -50,12 +50,14 @@ pub(super) struct Moment<'a> {
     core: &'a Core,
     /// The timestamp, once the node's clock has made one.
     stamp: Option<i64>,
+    /// An error once a partition is over its rate limit.
+    admission: Result<(), Box<RequestError>>,
 }
 
 impl<'a> Moment<'a> {
     #[inline]
     pub fn new(core: &'a Core) -> Self {
-        Self { core, stamp: None }
+        Self { core, stamp: None, admission: Ok(()) }
     }
 }
 
@@ -74,6 +76,13 @@ impl Environment for Moment<'_> {
 
     fn random(&mut self) -> u128 {
         self.core.node.host.random()
+    }
+
+    #[inline]
+    fn note_write(&mut self, table: &Table, token: Token) {
+        if self.admission.is_ok() {
+            self.admission = self.core.throttle(table, token, Access::Write).map_err(Box::new);
+        }
     }
 }
 
@@ -129,10 +138,8 @@ impl Core {
         if let Some(fault) = moment.stamp.and_then(|_| self.node.wall.fault()) {
             return Err(RequestError::WrongClock(fault));
         }
-        effect.each_partition(|table, key, bytes| {
-            self.watch(table, key, Access::Write, bytes);
-            self.throttle(&birth.view, table, key.token, Access::Write)
-        })?;
+        effect.each_partition(|table, key, bytes| self.watch(table, key, Access::Write, bytes));
+        moment.admission.map_err(|refusal| *refusal)?;
         let origin = Origin { stamp: moment.stamp, ..Origin::born(birth.view.metadata.epoch) };
         let outcome = match effect {
             Effect::Plain(mut mutations) if mutations.len() == 1 => {

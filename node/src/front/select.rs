@@ -15,8 +15,10 @@ use crate::error::{RequestError, Unfinished};
 use crate::memory::Lease;
 use crate::skew::Access;
 
-/// What is set aside for each page of a query that reads several at once.
+/// A page ends at about this size.
 pub(super) const PAGE_BYTES: usize = 256 << 10;
+/// About the most that the pages of one round take together.
+const ROUND_BYTES: usize = 2 << 20;
 
 impl Core {
     #[inline]
@@ -42,14 +44,7 @@ impl Core {
         if !table.is_system() && level.is_serial() {
             query.check_serial()?;
         }
-        let routes = self.routes();
-        if !routes.view.rate_limits.is_empty() {
-            query
-                .partitions()
-                .iter()
-                .try_for_each(|key| self.throttle(&routes.view, table, key.token, Access::Read))?;
-        }
-        drop(routes);
+        query.partitions().iter().try_for_each(|key| self.throttle(table, key.token, Access::Read))?;
         // The first reads run here: most queries need no more.
         self.advance(&mut query, level, lease).await?;
         lease.settle(request + query.held_bytes());
@@ -93,12 +88,18 @@ impl Core {
             }
             [read] => {
                 let page = self.read_watched(table, read, level).await?;
+                self.note_page(&page);
                 query.resume([page])?;
             }
             reads => {
-                lease.reserve(lease.bytes() + reads.len() * PAGE_BYTES / 8).await?;
+                // The pages that came lately tell how many there is room for at once.
+                let size = self.page_hint.get().max(PAGE_BYTES / 8);
+                let reads = &reads[..reads.len().min(ROUND_BYTES / size).max(1)];
+                lease.reserve(lease.bytes() + reads.len() * size).await?;
                 let read = |read| Box::pin(self.read_watched(table, read, level));
-                query.resume(try_join_all(reads.iter().map(read)).await?)?;
+                let pages = try_join_all(reads.iter().map(read)).await?;
+                pages.iter().for_each(|page| self.note_page(page));
+                query.resume(pages)?;
             }
         }
         Ok(())

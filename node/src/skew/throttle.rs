@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Access;
-use crate::cluster::View;
 use crate::core::Core;
 use crate::error::RequestError;
 
@@ -47,14 +46,10 @@ impl Throttle {
 impl Core {
     /// Refuses a request, before anything is done for it, if its partition has had too many.
     #[inline]
-    pub(crate) fn throttle(
-        &self,
-        view: &View,
-        table: &Table,
-        token: Token,
-        access: Access,
-    ) -> Result<(), RequestError> {
-        let Some(rate) = view.rate_limits.get(&table.id).and_then(|limits| limits[access as usize]) else {
+    pub(crate) fn throttle(&self, table: &Table, token: Token, access: Access) -> Result<(), RequestError> {
+        let Some(rate) =
+            self.routes().view.rate_limits.get(&table.id).and_then(|limits| limits[access as usize])
+        else {
             return Ok(());
         };
         let partition =

@@ -82,7 +82,8 @@ impl Sampler {
 
     #[inline]
     fn slot(&self, token: Token) -> &Cell<Token> {
-        &self.hot[token.0 as usize % self.hot.len()]
+        // The shards of a partition are alike in their last bits.
+        &self.hot[(token.0 >> 56 ^ token.0) as usize % self.hot.len()]
     }
 
     #[inline]

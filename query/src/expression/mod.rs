@@ -28,6 +28,7 @@ pub(crate) use self::label::{label, label_without};
 pub(crate) use self::resolve::{Resolver, constant};
 use crate::error::{Result, invalid, require};
 use crate::limits;
+use crate::schema::Table;
 use crate::types::{Type, wire};
 
 /// What drivers are told that a marker in a selector is called.
@@ -57,7 +58,7 @@ pub struct ColumnSpec {
     pub ty: Type,
 }
 
-/// What a statement may need from the server. Each is asked for at most once a request.
+/// What a statement may need from the server. Time and bits are asked for at most once a request.
 pub trait Environment {
     /// The wall clock, in microseconds since 1970.
     fn now_micros(&mut self) -> i64;
@@ -68,6 +69,9 @@ pub trait Environment {
 
     /// Bits that no other request gets.
     fn random(&mut self) -> u128;
+
+    /// Hears of each partition that each statement names, by its own token even if it is sharded.
+    fn note_write(&mut self, _table: &Table, _token: Token) {}
 }
 
 /// The time of one request, and its source of unique ids.

@@ -13,7 +13,8 @@ use std::sync::Arc;
 pub use describe::Describe;
 pub use select::{Baton, Query, Rows, Select, SelectOptions};
 pub use write::{
-    Conditional, Effect, Increment, ListEdits, Mutations, Notice, Verdict, Windowed, Write, batch,
+    Conditional, Effect, Increment, ListEdits, Listing, Mutations, Notice, Sweep, Verdict, Windowed, Write,
+    batch,
 };
 
 use crate::error::{Result, invalid, unsupported};

@@ -13,6 +13,9 @@ use gyre_storage::{Key, KeyBytes, KeyRef, Position, Scope};
 
 /// The bytes before the partition key.
 pub(super) const HEAD: usize = 9;
+/// The bits in which the tokens of a partition's shards are alike. A node's clock goes by those, so
+/// what it has seen stamped in one shard it passes in all.
+pub(super) const KIN: u64 = 0xFFFF;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Lane {
@@ -38,13 +41,16 @@ impl Lane {
         Self { number: (xxhash_rust::xxh3::xxh3_64(clustering) % u64::from(lanes)) as u8, lanes }
     }
 
-    fn token(self, token: Token) -> Token {
-        token_at(
-            ((u128::from(self.number) << 64 | u128::from(offset(token))) / u128::from(self.lanes)) as u64,
-        )
+    fn width(self) -> u128 {
+        ((1 << 64) / u128::from(self.lanes)) & !u128::from(KIN)
     }
 
-    /// Dividing makes neighbouring tokens one, so the key has the whole token to keep them in order.
+    pub fn token(self, token: Token) -> Token {
+        let within = (u128::from(offset(token)) * self.width()) >> 64;
+        token_at((u128::from(self.number) * self.width() + within) as u64)
+    }
+
+    /// Squeezing makes neighbouring tokens one, so the key has the whole token to keep them in order.
     pub fn key(self, key: KeyRef) -> Key {
         let mut bytes = KeyBytes::from(&[self.number][..]);
         bytes.0.extend_from_slice(&offset(key.token).to_be_bytes());
@@ -76,8 +82,9 @@ impl Lane {
                 .logical(position.key.as_ref(), scope)
                 .map(|key| Position::new(key, &position.clustering));
         }
-        let least = u128::from(offset(position.key.token)) * u128::from(self.lanes);
-        let token = token_at(least.saturating_sub(u128::from(self.number) << 64).try_into().ok()?);
+        let start = u128::from(self.number) * self.width();
+        let within = u128::from(offset(position.key.token)).saturating_sub(start);
+        let token = token_at((within << 64).div_ceil(self.width()).try_into().ok()?);
         (token <= scope.last_token()).then(|| Position::before(token))
     }
 }

@@ -62,6 +62,15 @@ impl Sharding {
         })
     }
 
+    /// Stands for a partition's shards where a write is stamped.
+    pub fn kin(&self, table: &Table, key: KeyRef) -> Result<Token> {
+        Ok(match self {
+            Self::Salt(lanes) => Lane { number: 0, lanes: *lanes }.token(key.token),
+            Self::Time(_) => DIRECTORY.token(key.token),
+            Self::Range(_) => self.home(table, key, &[])?.key.token,
+        })
+    }
+
     /// How many bytes of a shard's key come before the partition key. `None` if that begins each
     /// clustering key instead.
     pub fn key_offset(&self) -> Option<u8> {

@@ -80,6 +80,8 @@ fn by_time(
     emit: &mut impl FnMut(Part) -> Result<()>,
 ) -> Result<()> {
     for RangeTombstone { bounds, deletion } in deletions(&partition) {
+        let slice = windows.snap(bounds);
+        let bounds = slice.bounds();
         let (first, last) = (windows.of(bounds.start), windows.of(bounds.end));
         let start = if *first.start() == *bounds.start { first.start() } else { first.end() };
         let end = if bounds.end == Bounds::END { Bounds::END.into() } else { last.start() };

@@ -11,7 +11,7 @@ use gyre_storage::{Bounds, Key, KeyBytes};
 use crate::convert::from_text;
 use crate::error::{Error, Result, excerpt, invalid};
 use crate::schema::{Column, Table, key_component, push_key_component};
-use crate::types::order;
+use crate::types::{Type, order};
 
 const MOST: usize = 1023;
 
@@ -30,6 +30,11 @@ impl Splits {
             let Column { name, ty, .. } = column;
             return Err(Error::Config(format!(
                 "sharding by range needs a key that begins with a single value, not {name} {ty}"
+            )));
+        }
+        if let Some(Column { name, .. }) = table.partition_key().iter().find(|it| has_decimal(&it.ty)) {
+            return Err(Error::Config(format!(
+                "sharding by range cannot take the decimal in {name}: 1.0 and 1.00 are two keys, with one place in order"
             )));
         }
         let refuse = |rule: String| Error::Config(format!("the 'splits' of sharding {rule}"));
@@ -71,6 +76,10 @@ impl Splits {
             None => format!("range before {}", self.points[0].1),
         }
     }
+}
+
+fn has_decimal(ty: &Type) -> bool {
+    *ty == Type::Decimal || ty.parts().into_iter().any(has_decimal)
 }
 
 pub(super) fn join(prefix: &[u8], suffix: &[u8]) -> KeyBytes {

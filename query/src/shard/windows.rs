@@ -14,9 +14,9 @@
 //!   repair of the directory proves that the windows have them. Newer ones swallow those they cover.
 
 use gyre_ring::Token;
-use gyre_storage::{Bounds, Key, KeyBytes, KeyRef};
+use gyre_storage::{Bounds, Key, KeyBytes, KeyRef, Slice};
 
-use super::lane::{Lane, offset, token_at};
+use super::lane::{KIN, Lane, offset, token_at};
 use crate::error::{Error, Result};
 use crate::schema::Column;
 use crate::types::calendar::DAY_MILLIS;
@@ -36,6 +36,8 @@ pub(crate) struct Windows {
     /// How far a place moves in a day; backwards if the column is descending.
     day: i128,
     pub millis: i64,
+    /// The bytes of the column in a clustering key, and the first of them.
+    column: (usize, u8),
 }
 
 /// The places that it covers.
@@ -75,9 +77,10 @@ impl Windows {
         let mut key = order::Buffer::new();
         order::encode(&column.ty, &epoch, false, &mut key)?;
         let (origin, width) = (place(&key), day * i128::from(millis) / i128::from(DAY_MILLIS));
+        let (length, tag) = (key.len(), key[0]);
         Ok(match column.is_descending() {
-            false => Self { origin, width, day, millis },
-            true => Self { origin: LAST_PLACE + 1 - origin, width, day: -day, millis },
+            false => Self { origin, width, day, millis, column: (length, tag) },
+            true => Self { origin: LAST_PLACE + 1 - origin, width, day: -day, millis, column: (length, !tag) },
         })
     }
 
@@ -85,6 +88,24 @@ impl Windows {
         let place = place(clustering);
         let start = place - (place - self.origin).rem_euclid(self.width);
         Window { start, end: start + self.width }
+    }
+
+    /// The same rows, with each bound that has no key between it and the edge of a window moved onto that.
+    pub fn snap(&self, bounds: Bounds) -> Slice {
+        let (length, tag) = self.column;
+        let snap = |bound: &[u8]| {
+            let mut next = KeyBytes::from(bound);
+            // What follows all keys of one value comes just before the next value.
+            if bound.len() == length + 1 && bound[0] == tag && bound[length] == order::AFTER {
+                next.0.truncate(bound.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1));
+                next.0.last_mut().into_iter().for_each(|last| *last += 1);
+            }
+            let start = self.of(&next).start();
+            let is_edge =
+                next.strip_prefix(&start[..]).is_some_and(|rest| rest.iter().all(|&byte| byte == 0));
+            if is_edge && next.len() <= length && bound.first() == Some(&tag) { start } else { bound.into() }
+        };
+        Slice { start: snap(bounds.start), end: snap(bounds.end) }
     }
 
     /// Names the window that has this key by when it begins.
@@ -111,6 +132,7 @@ impl Window {
         bytes.0.extend_from_slice(&self.start.max(0).to_be_bytes()[16 - PLACE..]);
         bytes.0.extend_from_slice(key.bytes);
         let (lanes, lane) = (u64::from(DIRECTORY.lanes), u64::MAX / u64::from(DIRECTORY.lanes) + 1);
-        Key { token: token_at(lane + offset(Token::of(&bytes)) / lanes * (lanes - 1)), bytes }
+        let random = lane + offset(Token::of(&bytes)) / lanes * (lanes - 1);
+        Key { token: token_at(random & !KIN | offset(DIRECTORY.token(key.token)) & KIN), bytes }
     }
 }

@@ -53,6 +53,8 @@ pub struct Database {
     pub clock: Clock,
     /// A replica may end a page anywhere. Ours do so after this many rows.
     pub replica_rows: u32,
+    /// The most reads that it runs at once.
+    pub width: usize,
     /// Whether queries are handed to another node and back as they go.
     relays: bool,
     /// How many reads it has served.
@@ -69,6 +71,7 @@ impl Database {
             schema: Schema::default(),
             clock: Clock(1_704_067_200_000_000),
             replica_rows: u32::MAX,
+            width: usize::MAX,
             relays: false,
             reads: Cell::new(0),
             noticed: BTreeMap::new(),
@@ -135,16 +138,22 @@ impl Database {
             }
             Effect::Windowed(mut windowed) => {
                 while let Some((table, read)) = windowed.read() {
-                    windowed.resume(&self.read(table, &read))?;
+                    windowed.resume(&self.read(table, &read));
                 }
-                let (notices, effect) = windowed.finish();
-                for Notice { table, mutation, id, needed, timestamp } in notices {
-                    if self.noticed.get(&id).is_none_or(|&written| written < needed) {
+                let (notices, effect, sweep) = windowed.finish();
+                for Notice { table, mutation, listing } in notices {
+                    if listing
+                        .is_none_or(|it| self.noticed.get(&it.id).is_none_or(|&written| written < it.needed))
+                    {
                         self.write(table, &mutation);
-                        self.noticed.insert(id, timestamp);
+                        self.noticed.extend(listing.map(|listing| (listing.id, listing.timestamp)));
                     }
                 }
-                return self.apply(effect);
+                let outcome = self.apply(effect)?;
+                // Every other time it is lost, which must change no answer.
+                let sweeps = self.clock.0 % 2 == 0;
+                sweep.flatten().filter(|_| sweeps).for_each(|(table, mutation)| self.write(table, &mutation));
+                return Ok(outcome);
             }
             Effect::ListEdits(mut edits) => {
                 while let Some((table, read)) = edits.read() {
@@ -205,7 +214,8 @@ impl Database {
     }
 
     pub fn advance(&self, query: &mut Query) -> Result<()> {
-        let pages: Vec<_> = query.reads().iter().map(|read| self.read(query.table(), read)).collect();
+        let pages: Vec<_> =
+            query.reads().iter().take(self.width).map(|read| self.read(query.table(), read)).collect();
         if pages.is_empty() { Ok(()) } else { query.resume(pages) }
     }
 
@@ -230,6 +240,7 @@ impl Database {
     pub fn check_paging(&mut self, select: &Select, values: &[Value], whole: &Rows) {
         for (replica_rows, relays) in [(1, false), (1, true), (2, false), (2, true), (u32::MAX, false)] {
             (self.replica_rows, self.relays) = (replica_rows, relays);
+            self.width = if replica_rows == 2 { 2 } else { usize::MAX };
             for page_size in [Some(1), Some(2), Some(3), Some(100), None] {
                 match self.paged(select, values, page_size) {
                     Ok(rows) => assert_eq!(rows, *whole, "pages of {page_size:?}, from {replica_rows}"),

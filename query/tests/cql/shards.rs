@@ -1,9 +1,9 @@
 //! A sharded table answers as its plain twin does, and reads no more than it must.
 
 use fastrand::Rng;
-use gyre_query::{Rows, Value};
+use gyre_query::{Plan, Rows, Value};
 
-use crate::database::{Database, Outcome, select};
+use crate::database::{Database, Outcome, UNPAGED, select};
 
 const DAY: i64 = 86_400_000;
 
@@ -161,6 +161,7 @@ fn twins_give_equal_answers() {
                     } else {
                         assert_eq!(rows, expected, "{seed}: {cql}");
                     }
+                    sharded.width = next.pick(&[1, 3, usize::MAX]);
                     sharded.replica_rows = next.pick(&[1, 3, u32::MAX]);
                     let paged = sharded.paged(select(&prepared), &[], Some(next.pick(&[3, 7, 50])));
                     assert_eq!(paged.unwrap(), rows, "{seed}: {cql}");
@@ -243,8 +244,7 @@ fn large_rows_of_many_shards_come_in_bounded_pages() {
     }
     for (order, first, step) in [("ASC", 0i32, 1), ("DESC", 149, -1)] {
         let prepared = database.prepare(&format!("SELECT c FROM t WHERE k = 1 ORDER BY c {order}")).unwrap();
-        let mut query =
-            select(&prepared).start(&[], &crate::database::UNPAGED, &mut { database.clock }).unwrap();
+        let mut query = select(&prepared).start(&[], &UNPAGED, &mut { database.clock }).unwrap();
         while !query.reads().is_empty() {
             database.advance(&mut query).unwrap();
             assert!(query.held_bytes() < 6 << 20);
@@ -252,5 +252,54 @@ fn large_rows_of_many_shards_come_in_bounded_pages() {
         let expected: Vec<_> =
             (0..150).flat_map(|n| [4, first + n * step]).flat_map(i32::to_be_bytes).collect();
         assert_eq!(query.finish().data, expected);
+    }
+}
+
+#[test]
+fn bounds_on_the_edges_of_a_window_keep_to_it() {
+    let times: [(_, fn(&str) -> String); 3] = [
+        ("timestamp", |day| format!("'{day}'")),
+        ("date", |day| format!("'{day}'")),
+        ("timeuuid", |day| format!("min_timeuuid('{day}')")),
+    ];
+    for ((ty, at), order) in times.into_iter().flat_map(|time| [(time, "ASC"), (time, "DESC")]) {
+        let [before, day, after] = ["2025-12-31", "2026-01-01", "2026-01-02"].map(at);
+        let mut database = Database::new(&[
+            &format!(
+                "CREATE TABLE t (k int, at {ty}, v int, PRIMARY KEY (k, at)) \
+                 WITH CLUSTERING ORDER BY (at {order}) AND sharding = {{'by': 'time', 'window': '1d'}}"
+            ),
+            &format!("UPDATE t SET v = 0 WHERE k = 1 AND at IN ({before}, {day}, {after})"),
+        ]);
+        let rows = format!("FROM t WHERE k = 1 AND at >= {day} AND at < {after}");
+        let prepared = database.prepare(&format!("SELECT * {rows}")).unwrap();
+        select(&prepared).start(&[], &UNPAGED, &mut { database.clock }).unwrap().check_serial().unwrap();
+        assert_eq!(cost(&mut database, &format!("SELECT * {rows}")), (2, 1), "{ty} {order}");
+
+        database.clock.0 += 3_600_000_000;
+        database.run(&format!("DELETE {rows}")).unwrap();
+        assert_eq!(cost(&mut database, &format!("SELECT * {rows}")), (1, 0), "{ty} {order}");
+        assert_eq!(cost(&mut database, "SELECT * FROM t WHERE k = 1").1, 2);
+    }
+}
+
+/// Otherwise a node would not stamp a write to one shard above what it has seen in another.
+#[test]
+fn the_shards_of_a_partition_share_the_last_bits_of_their_tokens() {
+    for sharding in ["{'by': 'salt', 'shards': 7}", "{'by': 'time', 'window': '1s'}"] {
+        let table = format!(
+            "CREATE TABLE t (k int, at timestamp, v int, PRIMARY KEY (k, at)) WITH sharding = {sharding}"
+        );
+        let mut database = Database::new(&[&table]);
+        let update =
+            database.prepare("UPDATE t SET v = 0 WHERE k = 1 AND at IN (0, 1000, 2000, 3000)").unwrap();
+        let Plan::Write(write) = &update.plan else { panic!("not a write") };
+        let mut tokens =
+            vec![database.schema.table("ks", "t").unwrap().shards_of(&[0, 0, 0, 1]).unwrap()[0].token];
+        write
+            .effect(&[], None, &mut database.clock)
+            .unwrap()
+            .each_partition(|_, key, _| tokens.push(key.token));
+        assert!(tokens.len() > 2 && tokens.iter().all(|token| token.0 as u16 == tokens[0].0 as u16));
     }
 }

@@ -83,6 +83,14 @@ impl Select {
         let (restrictions, Filtering { reason, filters }) =
             Restrictions::new(&select.relations, table, resolver)?;
         let sharding = Sharding::of(table);
+        require!(
+            !matches!(sharding, Some(Sharding::Range(_)))
+                || restrictions.tokens.is_empty()
+                || !restrictions.partition.is_empty()
+                || select.limit.is_none(),
+            "{table} is sharded by range, so rows come in order of key, and going on from the last one's token \
+             would miss some; bound the key itself, or leave out the LIMIT"
+        );
         let is_keyed = matches!(sharding, Some(Sharding::Range(_)))
             && !restrictions.restricts_clustering()
             && keyed::are_one_stretch(&filters);

@@ -252,11 +252,13 @@ impl<'p> Query<'p> {
         self.sink.rows().len()
     }
 
-    /// Takes one page for each of [`reads`](Self::reads), in their order.
+    /// Takes the pages of the first of its [`reads`](Self::reads), one at least. It asks again for the rest.
     #[inline]
     pub fn resume(&mut self, pages: impl IntoIterator<Item = Page>) -> Result<()> {
         let Some((gather, asked)) = &mut self.gather else { return self.take_pages(&mut pages.into_iter()) };
-        match gather.resume(&self.reads[0], asked.drain(..).zip(pages).collect())? {
+        let mut rest = std::mem::take(asked).into_iter();
+        let answers = pages.into_iter().zip(&mut rest).map(|(page, read)| (read, page)).collect();
+        match gather.resume(&self.reads[0], answers, rest.collect())? {
             Step::Ask(reads) => *asked = reads,
             Step::Done(page) => {
                 self.take_pages(&mut [page].into_iter())?;
@@ -275,9 +277,7 @@ impl<'p> Query<'p> {
     }
 
     fn take_pages(&mut self, pages: &mut dyn Iterator<Item = Page>) -> Result<()> {
-        let mut answers = std::mem::take(&mut self.reads)
-            .into_iter()
-            .map(|read| (read, pages.next().expect("one page for each read")));
+        let mut answers = std::mem::take(&mut self.reads).into_iter().zip(pages);
         while let Some((mut read, page)) = answers.next().or_else(|| self.waiting.pop_front()) {
             let rest = self.consume(&read, page)?;
             let wanted = self.sink.wanted();

@@ -39,16 +39,9 @@ impl<'p> Output<'p> {
     }
 
     /// As [`super::Effect::each_partition`], for changes that are not merged yet.
-    pub fn each_partition<E>(
-        &self,
-        mut visit: impl FnMut(&'p Table, KeyRef, usize) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let changes = self.mutations.iter().map(|(table, it)| (*table, it.key(), it.as_ref().bytes().len()));
-        let edits = self.edits.iter().map(|it| (it.table, it.key.as_ref(), it.edit.size()));
-        let mut all: SmallVec<[_; 1]> = changes.chain(edits).collect();
-        all.sort_unstable_by_key(|&(table, key, _)| (table.storage, key));
-        all.chunk_by(|a, b| (a.0.storage, a.1) == (b.0.storage, b.1))
-            .try_for_each(|same| visit(same[0].0, same[0].1, same.iter().map(|it| it.2).sum()))
+    pub fn each_partition(&self, mut visit: impl FnMut(&'p Table, KeyRef, usize)) {
+        self.mutations.iter().for_each(|(table, it)| visit(table, it.key(), it.as_ref().bytes().len()));
+        self.edits.iter().for_each(|it| visit(it.table, it.key.as_ref(), it.edit.size()));
     }
 
     /// Makes the same change, of about `size` bytes, to each partition.

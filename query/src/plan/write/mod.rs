@@ -15,6 +15,7 @@ mod list;
 mod operation;
 mod run;
 mod sharded;
+mod windowed;
 
 use std::sync::Arc;
 
@@ -29,7 +30,8 @@ pub use self::increment::Increment;
 pub use self::list::ListEdits;
 use self::operation::Operation;
 use self::run::Ending;
-pub use self::sharded::{Notice, Windowed};
+pub use self::sharded::{Listing, Notice};
+pub use self::windowed::{Sweep, Windowed};
 use super::Catalog;
 use super::restrictions::Restrictions;
 use crate::error::Result;
@@ -64,10 +66,7 @@ pub enum Effect<'p> {
 impl<'p> Effect<'p> {
     /// Visits each partition that it changes, with about the bytes of the change.
     #[inline]
-    pub fn each_partition<E>(
-        &self,
-        mut visit: impl FnMut(&'p Table, KeyRef, usize) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn each_partition(&self, mut visit: impl FnMut(&'p Table, KeyRef, usize)) {
         let (mutations, increments, conditional) = match self {
             Self::Plain(mutations) | Self::Logged(mutations) => (&mutations[..], &[][..], None),
             Self::Counters { increments, deletes } => (&deletes[..], &increments[..], None),
@@ -79,9 +78,9 @@ impl<'p> Effect<'p> {
                 Ending::Conditional(table, conditional) => (&[][..], &[][..], Some((table, conditional))),
             },
         };
-        mutations.iter().try_for_each(|(table, it)| visit(table, it.key(), it.as_ref().bytes().len()))?;
-        increments.iter().try_for_each(|(table, it)| visit(table, it.key().as_ref(), it.size()))?;
-        conditional.into_iter().try_for_each(|(table, it)| visit(table, it.key().as_ref(), it.size()))
+        mutations.iter().for_each(|(table, it)| visit(table, it.key(), it.as_ref().bytes().len()));
+        increments.iter().for_each(|(table, it)| visit(table, it.key().as_ref(), it.size()));
+        conditional.into_iter().for_each(|(table, it)| visit(table, it.key().as_ref(), it.size()));
     }
 }
 

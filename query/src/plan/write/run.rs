@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::build::Output;
 use super::draft::{UNSTAMPED, just_before};
 use super::{
-    Class, Conditional, Effect, Increment, ListEdits, Modification, Mutations, Shape, Windowed, Write,
+    Class, Conditional, Effect, Increment, ListEdits, Modification, Mutations, Shape, Sweep, Windowed, Write,
 };
 use crate::error::{Result, require};
 use crate::expression::{Bindings, Environment, Expr, Moment, Value};
@@ -45,7 +45,9 @@ pub(super) fn run<'p>(
         for statement in &write.statements {
             let keys = statement.restrictions.partition_keys(&statement.table, &bindings)?;
             for key in &keys {
-                tokens.push(key.token);
+                environment.note_write(&statement.table, key.token);
+                let sharding = statement.sharding.as_ref();
+                tokens.push(sharding.map_or(Ok(key.token), |it| it.kin(&statement.table, key.as_ref()))?);
                 key_bytes += key.bytes.len();
             }
             check_product(tokens.len(), key_bytes)?;
@@ -61,7 +63,12 @@ pub(super) fn run<'p>(
         Class::Conditional(shape) => conditional(&located, shape, &mut output)?,
     };
     if output.shards.needs_directory() {
-        return Ok(Effect::Windowed(Box::new(Windowed { output, ending, now: moment.seconds() })));
+        return Ok(Effect::Windowed(Box::new(Windowed {
+            output,
+            ending,
+            sweep: Sweep::default(),
+            now: moment.seconds(),
+        })));
     }
     Ok(ending.effect(output, moment.seconds()))
 }

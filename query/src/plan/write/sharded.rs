@@ -2,17 +2,13 @@
 
 use gyre_ring::Token;
 use gyre_storage::{
-    Bounds, Cell, Content, Deletion, Expiry, Key, KeyRef, Mutation, Page, Read, Scope, Seconds, Slice,
-    TableId, Timestamp,
+    Cell, Content, Deletion, Expiry, Key, KeyRef, Mutation, Seconds, Slice, TableId, Timestamp,
 };
 use smallvec::SmallVec;
 
-use super::Effect;
 use super::build::Output;
 use super::list::PendingEdit;
-use super::run::Ending;
 use crate::error::{Result, require};
-use crate::limits;
 use crate::plan::keys::Few;
 use crate::schema::Table;
 use crate::shard::{DIRECTORY, Part, Sharding, Window, Windows};
@@ -37,16 +33,24 @@ pub(super) struct Shards<'p> {
     /// Only for a logged batch.
     pub touched: Option<Vec<Touch>>,
     pub statement: usize,
-    notices: Few<Notice<'p>>,
-    errands: Vec<Errand<'p>>,
+    /// The statement that last edited a list, and in which shard.
+    last_edit: Option<(usize, Token)>,
+    pub notices: Few<Notice<'p>>,
+    pub errands: Vec<Errand<'p>>,
 }
 
-/// A mutation that must be written before a request's own, unless one like it has been.
+/// A mutation that must be written before a request's own.
 #[derive(Debug)]
 pub struct Notice<'p> {
     pub table: &'p Table,
     pub mutation: Mutation,
-    /// Any notice that has this id serves, if it has a timestamp of `needed` or more.
+    /// Set if an earlier one may serve in its place.
+    pub listing: Option<Listing>,
+}
+
+/// Any listing that has this id serves, if it has a timestamp of `needed` or more.
+#[derive(Clone, Copy, Debug)]
+pub struct Listing {
     pub id: u128,
     pub needed: Timestamp,
     pub timestamp: Timestamp,
@@ -54,14 +58,14 @@ pub struct Notice<'p> {
 
 /// A read of a directory.
 #[derive(Debug)]
-struct Errand<'p> {
-    table: &'p Table,
-    windows: &'p Windows,
-    key: Key,
-    slice: Slice,
+pub(super) struct Errand<'p> {
+    pub table: &'p Table,
+    pub windows: &'p Windows,
+    pub key: Key,
+    pub slice: Slice,
     /// A new deletion, for each window that is listed to get too, so that its space is freed. If there is
     /// none, the slice is one window that is about to be read, and must first get what covers it.
-    deletion: Option<Deletion>,
+    pub deletion: Option<Deletion>,
 }
 
 impl<'p> Shards<'p> {
@@ -82,8 +86,14 @@ impl<'p> Shards<'p> {
             Expiry { ttl, at: Seconds((at.0 + u64::from(self.are_drafts) * AGREEING).next_multiple_of(step)) }
         });
         let (path, start) = (expiry.map_or(0, |expiry| expiry.at.0).to_be_bytes(), window.start());
-        let id = identify(table, &window.key(key), &path);
-        if self.notices.last().is_some_and(|last| last.id == id && last.needed >= needed) {
+        let seed = xxhash_rust::xxh3::xxh3_64_with_seed(&path, table.storage.0);
+        let id = xxhash_rust::xxh3::xxh3_128_with_seed(&window.key(key).bytes, seed);
+        if self
+            .notices
+            .last()
+            .and_then(|last| last.listing)
+            .is_some_and(|last| last.id == id && last.needed >= needed)
+        {
             return;
         }
         let content = expiry.map_or(Content::Value(&[]), |expiry| Content::Expiring(&[], expiry));
@@ -92,7 +102,7 @@ impl<'p> Shards<'p> {
                 let cell = Cell { column: table.columns[0].id, path: Some(&path), timestamp, content };
                 directory.row(&start, None, None).cell(cell);
             });
-        self.notices.push(Notice { table, mutation, id, needed, timestamp });
+        self.notices.push(Notice { table, mutation, listing: Some(Listing { id, needed, timestamp }) });
     }
 
     /// Sees that a window has the directory's deletions before it is read by itself.
@@ -127,11 +137,6 @@ impl<'p> Shards<'p> {
     pub fn needs_directory(&self) -> bool {
         !(self.notices.is_empty() && self.errands.is_empty())
     }
-}
-
-fn identify(table: &Table, shard: &Key, what: &[u8]) -> u128 {
-    let seed = xxhash_rust::xxh3::xxh3_64_with_seed(what, table.storage.0);
-    xxhash_rust::xxh3::xxh3_128_with_seed(&shard.bytes, seed)
 }
 
 impl<'p> Output<'p> {
@@ -207,6 +212,9 @@ impl<'p> Output<'p> {
         }
         self.shards.will_read(table, sharding, key.as_ref(), &edit.clustering);
         self.touch(table, key.as_ref(), home.key.token);
+        let this = (self.shards.statement, home.key.token);
+        self.shards.is_spread |=
+            self.shards.last_edit.replace(this).is_some_and(|last| last.0 == this.0 && last != this);
         (*key, edit.clustering) = (home.key, home.clustering);
         Ok(())
     }
@@ -215,70 +223,5 @@ impl<'p> Output<'p> {
         if let Some(touched) = &mut self.shards.touched {
             touched.push(((table.storage, key.to_key()), self.shards.statement, shard));
         }
-    }
-}
-
-/// A write to tables that are cut by time, which waits for their directories.
-///
-/// Run each [`read`](Self::read) and [`resume`](Self::resume) with its page, then [`finish`](Self::finish).
-#[derive(Debug)]
-pub struct Windowed<'p> {
-    pub(super) output: Output<'p>,
-    pub(super) ending: Ending<'p>,
-    pub(super) now: Seconds,
-}
-
-impl<'p> Windowed<'p> {
-    /// If so, all that it reads and its notices need a quorum, whatever the level of the write.
-    pub fn is_conditional(&self) -> bool {
-        matches!(self.ending, Ending::Conditional(..))
-    }
-
-    /// The next read, until none is needed.
-    pub fn read(&self) -> Option<(&'p Table, Read)> {
-        let Errand { table, key, slice, .. } = self.output.shards.errands.last()?;
-        let (scope, slice) = (Scope::Partition(DIRECTORY.key(key.as_ref())), slice.clone());
-        Some((
-            table,
-            Read { table: table.storage, scope, slice, reversed: false, rows: u32::MAX, now: self.now },
-        ))
-    }
-
-    pub fn resume(&mut self, page: &Page) -> Result<()> {
-        let Some(mut errand) = self.output.shards.errands.pop() else { return Ok(()) };
-        let Errand { table, windows, .. } = errand;
-        let delete = |start: &[u8], Deletion { timestamp, .. }| {
-            let shard = windows.of(start).key(errand.key.as_ref());
-            (Mutation::build(shard.as_ref(), 0, Some(Deletion { timestamp, at: self.now }), |_| {}), shard)
-        };
-        for (_, directory) in page.partitions() {
-            if let Some(deletion) = errand.deletion {
-                for row in directory.rows().filter(|row| row.is_live(self.now)) {
-                    self.output.mutations.push((table, delete(row.clustering, deletion).0));
-                    self.output.shards.is_spread = true;
-                }
-            } else if let Some(deletion @ Deletion { timestamp, .. }) =
-                directory.deletion_over(&errand.slice.start)
-            {
-                let (mutation, shard) = delete(&errand.slice.start, deletion);
-                let id = identify(table, &shard, Bounds::END);
-                self.output.shards.notices.push(Notice { table, mutation, id, needed: timestamp, timestamp });
-            }
-        }
-        require!(
-            self.output.mutations.len() <= limits::IN_PRODUCT,
-            "this deletes more than {} windows; delete a shorter time at once",
-            limits::IN_PRODUCT
-        );
-        if let Some(resume) = &page.resume {
-            errand.slice.start = resume.clustering.clone();
-            self.output.shards.errands.push(errand);
-        }
-        Ok(())
-    }
-
-    /// What to write first, and then the effect.
-    pub fn finish(mut self) -> (Few<Notice<'p>>, Effect<'p>) {
-        (std::mem::take(&mut self.output.shards.notices), self.ending.effect(self.output, self.now))
     }
 }

@@ -30,8 +30,8 @@ pub(crate) trait Gather: Debug {
     /// The first reads that it takes to answer `read`.
     fn start(&mut self, read: &Read) -> Result<Vec<Read>>;
 
-    /// Takes the reads that it last asked for, with their pages.
-    fn resume(&mut self, read: &Read, answers: Vec<(Read, Page)>) -> Result<Step>;
+    /// Takes the first of the reads that it last asked for with their pages, and the rest that were not run.
+    fn resume(&mut self, read: &Read, answers: Vec<(Read, Page)>, rest: Vec<Read>) -> Result<Step>;
 
     fn held_bytes(&self) -> usize {
         0
@@ -57,7 +57,10 @@ impl Sharding {
     pub fn is_in_one_shard(&self, slice: &Slice) -> bool {
         match self {
             Self::Salt(_) => salt::is_one_row(slice),
-            Self::Time(windows) => slice.end <= windows.of(&slice.start).end(),
+            Self::Time(windows) => {
+                let slice = windows.snap(slice.bounds());
+                slice.end <= windows.of(&slice.start).end()
+            }
             Self::Range(_) => true,
         }
     }

@@ -60,7 +60,7 @@ impl Gather for Scan<'_> {
         Ok(vec![Read { scope, slice, rows, ..read.clone() }])
     }
 
-    fn resume(&mut self, read: &Read, mut answers: Vec<(Read, Page)>) -> Result<Step> {
+    fn resume(&mut self, read: &Read, mut answers: Vec<(Read, Page)>, _: Vec<Read>) -> Result<Step> {
         let (own, page) = answers.pop().expect("it asked for one read");
         let (mut keys, mut rows): (Vec<Key>, Vec<_>) = Default::default();
         let mut prefix = None;

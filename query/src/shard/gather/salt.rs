@@ -100,7 +100,8 @@ impl Gather for Merge {
         Ok(self.ask())
     }
 
-    fn resume(&mut self, read: &Read, answers: Vec<(Read, Page)>) -> Result<Step> {
+    fn resume(&mut self, read: &Read, answers: Vec<(Read, Page)>, rest: Vec<Read>) -> Result<Step> {
+        self.waiting.extend(self.asked.drain(answers.len()..).zip(rest));
         for (lane, (mut own, mut page)) in std::mem::take(&mut self.asked).into_iter().zip(answers) {
             if let Some(resume) = page.resume.take()
                 && let Some(reached) = lane.logical_position(&resume, &read.scope)

@@ -1,6 +1,6 @@
 //! Reads the directory for the next windows that hold data, and then those.
 
-use gyre_storage::{Deletion, Key, Mutation, Page, Position, Read, Scope};
+use gyre_storage::{Deletion, Key, Mutation, Page, Position, Read, Scope, Slice};
 
 use super::{CONCURRENT_SHARDS, Gather, Step};
 use crate::error::Result;
@@ -75,7 +75,10 @@ impl<'p> Walk<'p> {
             rows.extend(live.map(|row| (*key, row)));
         }
         self.density = if resume.is_some() { u32::MAX } else { (rows.len() / pages.len()).max(1) as u32 };
-        let past = listed.last().filter(|_| self.has_more).and_then(|last| last.past(read));
+        let past = listed
+            .last()
+            .filter(|_| self.has_more)
+            .and_then(|last| last.past(read, &self.windows.snap(read.slice.bounds())));
         Page::of_rows(&rows, resume.or(past))
     }
 }
@@ -92,9 +95,9 @@ impl Listed {
     }
 
     /// Where `read` goes on after this window, unless it ends there.
-    fn past(&self, read: &Read) -> Option<Position> {
+    fn past(&self, read: &Read, slice: &Slice) -> Option<Position> {
         let edge = if read.reversed { self.window.start() } else { self.window.end() };
-        let is_inside = read.slice.start < edge && edge < read.slice.end;
+        let is_inside = slice.start < edge && edge < slice.end;
         (is_inside || matches!(read.scope, Scope::Range { .. }))
             .then(|| Position::new(self.key.as_ref(), &edge))
     }
@@ -105,7 +108,8 @@ impl Gather for Walk<'_> {
         let rows = read.rows.div_ceil(self.density).clamp(1, CONCURRENT_SHARDS as u32);
         let mut own = Read { scope: DIRECTORY.scope(&read.scope), rows, ..read.clone() };
         // A window is listed at its start.
-        own.slice.start = self.windows.of(&read.slice.start).start();
+        own.slice = self.windows.snap(read.slice.bounds());
+        own.slice.start = self.windows.of(&own.slice.start).start();
         if let Scope::Range { from, .. } = &mut own.scope
             && from.clustering < read.slice.end
         {
@@ -114,7 +118,9 @@ impl Gather for Walk<'_> {
         Ok(vec![own])
     }
 
-    fn resume(&mut self, read: &Read, mut answers: Vec<(Read, Page)>) -> Result<Step> {
+    fn resume(&mut self, read: &Read, mut answers: Vec<(Read, Page)>, rest: Vec<Read>) -> Result<Step> {
+        self.listed.truncate(answers.len());
+        self.has_more |= !rest.is_empty();
         Ok(match self.listed.is_empty() {
             true => self.take_directory(read, answers.pop().expect("it asked for one read")),
             false => Step::Done(self.take_windows(read, answers)),
