@@ -89,8 +89,12 @@ pub struct Client {
 
 impl Client {
     pub fn connect(address: SocketAddr) -> Result<Client, ClientError> {
+        Client::connect_within(address, REQUEST_TIMEOUT)
+    }
+
+    pub fn connect_within(address: SocketAddr, patience: Duration) -> Result<Client, ClientError> {
         // The driver would bury this commonest failure under several layers of its own.
-        std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)
+        std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT.min(patience))
             .map_err(|source| ClientError::Unreachable { address, source })?;
 
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
@@ -104,7 +108,10 @@ impl Client {
             .fetch_schema_metadata(false)
             .schema_agreement_interval(Duration::from_millis(10))
             .refresh_metadata_on_auto_schema_agreement(false);
-        let session = wait(&runtime, open(builder, address))?;
+        let session = wait(&runtime, async {
+            let late = ClientError::Unreachable { address, source: io::ErrorKind::TimedOut.into() };
+            tokio::time::timeout(patience, open(builder, address)).await.unwrap_or(Err(late))
+        })?;
 
         // The driver gives every node the port that it was given. Where nodes share an IP they
         // therefore all look like the named one, and it coordinates everything.

@@ -160,9 +160,11 @@ pub fn millis(text: &str, options: &CopyOptions) -> Result<i64, Timeless> {
     }
     match dates::read(&Type::Timestamp, text, options) {
         Ok(bytes) => bytes.try_into().map(i64::from_be_bytes).map_err(|_| Timeless::Other),
-        Err(error @ (dates::DateError::Order { .. } | dates::DateError::Format { .. })) => {
-            Err(Timeless::Unclear(error.to_string()))
-        }
+        Err(
+            error @ (dates::DateError::Order { .. }
+            | dates::DateError::Format { .. }
+            | dates::DateError::ShortYear { .. }),
+        ) => Err(Timeless::Unclear(error.to_string())),
         Err(_) => Err(Timeless::Other),
     }
 }

@@ -4,7 +4,7 @@
 //! little memory, and what follows `COPY … FROM STDIN;` is left for COPY to read.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, IsTerminal};
+use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::ShellError;
@@ -15,12 +15,18 @@ use crate::client::Client;
 pub struct Input {
     /// What to call the script in an error.
     pub name: String,
+    /// Whether statements come from standard input, in this script or one that SOURCEs it.
+    pub is_stdin_taken: bool,
     source: Source,
     splitter: Splitter,
 }
 
+trait Script: BufRead + Seek {}
+
+impl<T: BufRead + Seek> Script for T {}
+
 enum Source {
-    Script(Box<dyn BufRead>),
+    Script(Box<dyn Script>),
     /// Not locked or buffered here, since COPY shares it.
     Stdin,
     Editor(Box<Editor>),
@@ -49,7 +55,12 @@ impl Input {
     }
 
     fn new(name: String, source: Source) -> Input {
-        Input { name, source, splitter: Splitter::default() }
+        Input {
+            name,
+            is_stdin_taken: !matches!(source, Source::Script(_)),
+            source,
+            splitter: Splitter::default(),
+        }
     }
 
     pub fn is_interactive(&self) -> bool {
@@ -64,17 +75,32 @@ impl Input {
         }
     }
 
-    /// Standard input, for COPY.
-    pub fn rows(&mut self) -> Box<dyn BufRead + '_> {
+    /// Whether the rows of `COPY … FROM STDIN` come next here. In a file or `-e` they do if their end mark
+    /// lies ahead, and otherwise they are on standard input.
+    pub fn holds_rows(&mut self) -> io::Result<bool> {
+        let Source::Script(script) = &mut self.source else { return Ok(true) };
+        // A pipe cannot be read twice.
+        let Ok(here) = script.stream_position() else { return Ok(!script.fill_buf()?.is_empty()) };
+        let mut line = Vec::new();
+        while script.read_until(b'\n', &mut line)? > 0 && line.trim_ascii_end() != br"\." {
+            line.clear();
+        }
+        script.seek(SeekFrom::Start(here))?;
+        Ok(!line.is_empty())
+    }
+
+    /// For COPY. `is_inline` is what [`Input::holds_rows`] said.
+    pub fn rows(&mut self, is_inline: bool) -> Box<dyn BufRead + '_> {
         match &mut self.source {
             Source::Editor(editor) => Box::new(editor.rows()),
+            Source::Script(script) if is_inline => Box::new(script),
             Source::Script(_) | Source::Stdin => Box::new(io::stdin().lock()),
         }
     }
 
-    /// Keeps line numbers right after COPY has read from standard input.
-    pub fn note_stdin_lines(&mut self, lines: u64) {
-        if matches!(self.source, Source::Stdin) {
+    /// Keeps line numbers right after COPY has read some of the lines.
+    pub fn note_rows(&mut self, lines: u64) {
+        if !self.is_interactive() {
             self.splitter.lines_read += lines;
         }
     }

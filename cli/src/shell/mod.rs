@@ -38,6 +38,8 @@ use output::{Expand, Format, Screen};
 const USUAL_CONSISTENCY: Consistency = Consistency::LocalQuorum;
 /// How deep files may SOURCE each other.
 const NESTING: usize = 16;
+/// How long Ctrl-C waits for a new session.
+const REOPENING: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 #[command(after_help = "Without -e or -f it reads standard input. Type HELP for the shell's own commands.
@@ -114,6 +116,15 @@ pub enum ShellError {
     InScript { script: String, line: u64, source: Box<ShellError> },
 }
 
+impl ShellError {
+    fn left_a_query(&self) -> bool {
+        match self {
+            ShellError::InScript { source, .. } => source.left_a_query(),
+            other => matches!(other, ShellError::Cancelled),
+        }
+    }
+}
+
 pub fn run(options: &Options) -> Result<(), ShellError> {
     if options.no_color {
         console::set_colors_enabled(false);
@@ -129,6 +140,7 @@ pub fn run(options: &Options) -> Result<(), ShellError> {
         format: options.format,
         consistency: options.consistency,
         timeout: Duration::from_secs(options.request_timeout),
+        defers_signals: !input.is_interactive(),
         ..Shell::new(client)
     };
     if let Some(keyspace) = &options.keyspace {
@@ -151,6 +163,8 @@ pub struct Shell {
     tracing: bool,
     /// How many files are being SOURCEd.
     depth: usize,
+    /// Whether a signal would end the process, unless COPY holds it off to clean up.
+    defers_signals: bool,
 }
 
 impl Shell {
@@ -166,6 +180,7 @@ impl Shell {
             timing: false,
             tracing: false,
             depth: 0,
+            defers_signals: false,
         }
     }
 
@@ -192,6 +207,9 @@ impl Shell {
                     let lead = if interrupt::is_pressed() { "\n" } else { "" };
                     terminal::tell(format_args!("{lead}error: {error}"));
                     input.discard();
+                    if error.left_a_query() {
+                        self.abandon_session();
+                    }
                 }
                 Err(error) => {
                     return Err(ShellError::InScript { script: input.name, line, source: error.into() });
@@ -211,10 +229,13 @@ impl Shell {
         }
         match command {
             Command::Cql => self.query(text)?,
+            Command::Copy(request) if self.defers_signals => {
+                interrupt::deferred(|| copy::run(self, &request, input)).map_err(ShellError::Terminal)??;
+            }
             Command::Copy(request) => copy::run(self, &request, input)?,
             Command::Set(setting) => self.set(setting)?,
             Command::Show(subject) => self.show(&subject)?,
-            Command::Source(path) => self.source(&path)?,
+            Command::Source(path) => self.source(&path, input)?,
             Command::Help(text) => self.screen.print(text)?,
             Command::Clear => self.screen.clear()?,
             Command::Exit => return Ok(ControlFlow::Break(())),
@@ -249,11 +270,12 @@ impl Shell {
         Ok(())
     }
 
-    fn source(&mut self, path: &Path) -> Result<(), ShellError> {
+    fn source(&mut self, path: &Path, caller: &Input) -> Result<(), ShellError> {
         if self.depth == NESTING {
             return Err(ShellError::Nesting);
         }
-        let script = Input::file(path)?;
+        let mut script = Input::file(path)?;
+        script.is_stdin_taken = caller.is_stdin_taken;
         self.depth += 1;
         let outcome = self.run(script);
         self.depth -= 1;
@@ -269,6 +291,20 @@ impl Shell {
         self.client = self.client.reconnect()?;
         terminal::tell(format_args!("The connection was lost. Reconnected to {}.", self.client.address));
         keyspace.map_or(Ok(()), |name| self.use_keyspace(name.to_string()))
+    }
+
+    /// A node gives up the queries of a connection that closes. If it is slow to open another, the old one stays.
+    fn abandon_session(&mut self) {
+        interrupt::take();
+        let Ok(fresh) = Client::connect_within(self.client.address, REOPENING) else { return };
+        let is_ready = self.client.session.get_keyspace().is_none_or(|name| {
+            let used =
+                async { tokio::time::timeout(REOPENING, fresh.session.use_keyspace(&*name, true)).await };
+            matches!(fresh.runtime.block_on(used), Ok(Ok(())))
+        });
+        if is_ready {
+            self.client = fresh;
+        }
     }
 
     fn use_keyspace(&mut self, keyspace: String) -> Result<(), ShellError> {

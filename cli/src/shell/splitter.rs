@@ -18,13 +18,25 @@ impl Splitter {
     /// Whether `text` can be run as it is. What follows `COPY … FROM STDIN;` is rows, not statements.
     pub fn is_complete(text: &str) -> bool {
         let mut splitter = Splitter::default();
+        splitter.add_up_to_rows(text).is_some() || !splitter.is_in_statement()
+    }
+
+    /// `text` up to where the rows of a COPY begin.
+    pub fn without_rows(text: &str) -> &str {
+        &text[..Splitter::default().add_up_to_rows(text).unwrap_or(text.len())]
+    }
+
+    /// Where the rows begin, if any do.
+    fn add_up_to_rows(&mut self, text: &str) -> Option<usize> {
+        let mut length = 0;
         for line in text.split_inclusive('\n') {
-            splitter.add(line);
-            if splitter.ready.drain(..).any(|(_, statement)| Command::reads_stdin(&statement)) {
-                return true;
+            self.add(line);
+            length += line.len();
+            if self.ready.drain(..).any(|(_, statement)| Command::reads_stdin(&statement)) {
+                return Some(length);
             }
         }
-        !splitter.is_in_statement()
+        None
     }
 
     pub fn is_in_statement(&self) -> bool {

@@ -32,6 +32,9 @@ fn overwrites_and_empty_keys_are_found_in_a_file_as_a_spreadsheet_saves_it() {
     let text = advise(sample, &["--key", "customer_name, day"]).succeeds();
     assert!(text.contains("line 6 overwrites line 3: ada, 1") && text.contains(r"\u001b[2J"), "{text}");
     advise(sample, &["--key", "day, hour"]).fails_with("line 2: the header lacks hour");
+    for key in ["(k, c)", "k, c"] {
+        advise("k,c\n1,2\n", &["--key", key, "--with", "SKIPCOLS = 'k'"]).fails_with("part of the key");
+    }
     advise("a,b\n", &["--key", "a"]).fails_with("has no row");
 }
 

@@ -1,11 +1,13 @@
 //! `COPY` against nodes. How files are read and spelled is tested beside that code.
 
+use std::collections::BTreeSet;
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::command::{Outcome, gyre, run};
+use crate::command::{Outcome, Process, gyre, run, wait_until};
 use crate::node::Node;
 
 /// A node, and a directory in which its shell runs.
@@ -303,4 +305,69 @@ fn rows_can_stand_in_a_script_and_the_last_of_a_key_wins() {
     let row: serde_json::Value = serde_json::from_str(&row).unwrap();
     assert_eq!(row["n"], 0);
     assert!((4000..=5000).contains(&row["left"].as_u64().unwrap()));
+}
+
+#[test]
+fn a_file_of_statements_holds_its_rows_or_leaves_them_to_standard_input() {
+    let desk = Desk::new("CREATE TABLE t (a text PRIMARY KEY)");
+    desk.write("inline.cql", "COPY t FROM STDIN;\nx\n\\.\nnonsense;");
+    desk.shell("SOURCE 'inline.cql'", "unread").fails_with("inline.cql, statement at line 4");
+    desk.write("piped.cql", "COPY t FROM STDIN;\nSELECT * FROM t;");
+    desk.shell("SOURCE 'piped.cql'", "y").succeeds();
+    desk.node
+        .shell(&[], "COPY k.t FROM STDIN WITH ENCODING = 'latin1';\nz\n\\.\nUSE k;")
+        .fails_with("ENCODING cannot");
+    assert_eq!(desk.run("COPY t TO STDOUT").succeeds().lines().collect::<BTreeSet<_>>(), ["x", "y"].into());
+}
+
+#[test]
+fn a_table_of_text_takes_no_junk_in_silence() {
+    let desk = Desk::new("CREATE TABLE t (id text PRIMARY KEY, name text, v vector<float, 1>)");
+    let load = |options, rows| desk.shell(&format!("COPY t (id, name) FROM STDIN {options}"), rows);
+    load("", "People,\nName,ID\n").fails_with("line 2: this row holds the names");
+    load("WITH HEADER = true", "id,name\n\u{feff}Id,Name\n").fails_with("line 2: this row repeats");
+    load("WITH HEADER = false", "a,b\nid,name\n").succeeds();
+    assert!(load("", "a, b\nb,\"\nc,\"\n").stderr.contains("line 2, column name has quotes that join"));
+    load("WITH FORMAT = 'json'", r#"{"id": "1", "nmae": "x"}"#).fails_with("SKIPCOLS = 'nmae'");
+    load("WITH FORMAT = 'json'", "{\"id\": \"1\", \"name\": \"x\"}\n{\"id\": \"2\", \"age\": 3}").succeeds();
+    desk.shell("COPY t FROM STDIN", "1,x,[1e40]").fails_with("too large");
+}
+
+#[test]
+fn an_export_goes_through_a_link_whole_or_not_at_all_and_tells_what_it_drops() {
+    let desk =
+        Desk::new("CREATE TABLE t (at timestamp PRIMARY KEY); INSERT INTO t (at) VALUES ('1950-01-02')");
+    desk.write("target", "earlier");
+    std::os::unix::fs::symlink("target", desk.dir.path().join("link")).unwrap();
+    desk.run("CONSISTENCY TWO; COPY t TO 'link' WITH MAXATTEMPTS = 1").fails_with("TWO needs 2");
+    assert_eq!(desk.read("target"), "earlier");
+    let warns = |format| {
+        desk.run(&format!("COPY t TO 'link' WITH DATETIMEFORMAT = '{format}'"))
+            .stderr
+            .contains("does not load back")
+    };
+    assert!(warns("%d/%m/%y") && !warns("%d/%m/%Y"));
+    assert_eq!(desk.read("target"), "02/01/1950\n");
+    assert!(desk.dir.path().join("link").is_symlink());
+}
+
+#[test]
+fn a_signal_stops_the_copy_of_a_script_cleanly() {
+    let desk = Desk::new("CREATE TABLE t (id int PRIMARY KEY)");
+    let start = |script| {
+        Process::spawn(
+            gyre(&["shell", &desk.node.cql.to_string(), "-k", "k", "-e", script]).current_dir(&desk.dir),
+        )
+    };
+    desk.write("f", String::from_iter((0..100_000).map(|id| format!("{id}\n"))));
+    let mut load = start("COPY t FROM 'f' WITH INGESTRATE = 100 AND MAXBATCHSIZE = 1");
+    wait_until("a row", || !desk.node.cql("SELECT * FROM k.t LIMIT 1").is_empty());
+    load.signal(Signal::TERM);
+    load.finish().fails_with("writing stopped at line");
+
+    let mut export = start("CONSISTENCY TWO; COPY t TO 'g' WITH MAXATTEMPTS = 100");
+    wait_until("a draft", || desk.files().len() == 2);
+    export.signal(Signal::INT);
+    export.finish().fails_with("cancelled");
+    assert_eq!(desk.files(), ["f"]);
 }

@@ -31,6 +31,7 @@ pub struct CopyOptions {
     pub is_json: bool,
     /// `None` is UTF-8.
     pub encoding: Option<&'static Encoding>,
+    pub is_encoding_given: bool,
     pub attempts: u32,
     pub requests: Option<usize>,
     pub timeout: Option<Duration>,
@@ -40,6 +41,7 @@ pub struct CopyOptions {
     pub quote: u8,
     /// `cqlsh` assumes a backslash, which silently eats those of a Windows path.
     pub escape: Option<u8>,
+    pub is_escape_given: bool,
     pub null: String,
     pub decimal_mark: Option<char>,
     pub thousands_mark: Option<char>,
@@ -75,6 +77,7 @@ impl Default for CopyOptions {
         CopyOptions {
             is_json: false,
             encoding: None,
+            is_encoding_given: false,
             attempts: 5,
             requests: None,
             timeout: None,
@@ -82,6 +85,7 @@ impl Default for CopyOptions {
             delimiter: None,
             quote: b'"',
             escape: None,
+            is_escape_given: false,
             null: String::new(),
             decimal_mark: None,
             thousands_mark: None,
@@ -206,6 +210,7 @@ impl CopyOptions {
                 let known = labels.iter().find_map(|it| Encoding::for_label_no_replacement(it.as_bytes()));
                 let known = known.ok_or_else(|| not("an encoding such as 'utf-8' or 'windows-1252'"))?;
                 self.encoding = Some(known).filter(|&encoding| encoding != UTF_8);
+                self.is_encoding_given = true;
             }
             "MAXATTEMPTS" => self.attempts = up_to(100)? as u32,
             "MAXREQUESTS" => self.requests = Some(up_to(1024)? as usize),
@@ -214,7 +219,10 @@ impl CopyOptions {
             "HEADER" => self.header = Some(flag()?),
             "DELIMITER" => self.delimiter = Some(character()?),
             "QUOTE" => self.quote = character()?,
-            "ESCAPE" => self.escape = (!value.is_empty()).then(character).transpose()?,
+            "ESCAPE" => {
+                self.escape = (!value.is_empty()).then(character).transpose()?;
+                self.is_escape_given = true;
+            }
             "NULL" => self.null = value.into(),
             "DECIMALSEP" if matches!(value, "." | ",") => self.decimal_mark = value.parse().ok(),
             "DECIMALSEP" => return Err(not("'.' or ','")),

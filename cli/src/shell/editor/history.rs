@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustyline::error::ReadlineError;
 use rustyline::history::{FileHistory, History as _};
 
+use crate::shell::splitter::Splitter;
 use crate::shell::words::Words;
 use crate::terminal;
 
@@ -24,9 +25,14 @@ pub fn history_file() -> Option<PathBuf> {
 /// It goes by words and not by grammar, since a mistyped statement gives as much away.
 pub fn holds_secret(text: &str) -> bool {
     let lower = text.to_lowercase();
+    let has = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+    let words = || lower.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let is_about_account =
+        words().zip(words().skip(1)).any(|pair| matches!(pair, ("create" | "alter", "role" | "user")));
     text.split([';', '\n']).any(|piece| Words(piece).keyword("login"))
-        || lower.contains("passw")
-            && ["'", "\"", "$$", "=", "role ", "user "].iter().any(|it| lower.contains(it))
+        || (is_about_account || has(&["passw", "pasw"]))
+            && (has(&["'", "\"", "$$", "=", "{"])
+                || words().any(|word| matches!(word, "role" | "user" | "values" | "in" | "contains")))
 }
 
 /// A file that cannot be used gets one warning, and the session goes on without it.
@@ -44,6 +50,7 @@ impl History {
 
     /// Saved at once, so that several shells share a file and a killed one loses nothing.
     pub fn add(&mut self, entry: &str, entries: &mut FileHistory) {
+        let entry = Splitter::without_rows(entry);
         if !holds_secret(entry) && entries.add(entry.trim_end()).is_ok() {
             self.with_file(|path| {
                 DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
@@ -73,6 +80,9 @@ mod tests {
             "alter user u with password x",
             "CRATE ROLE r WITH\nPassword $$x$$",
             "INSERT INTO users (name, passwd) VALUES ('a', 'x')",
+            "INSERT INTO u (id, password) VALUES (1, 0x68)",
+            "INSERT INTO u (id, passwd) VALUES(1, 123456)",
+            "CREATE ROLE r WITH PASSORD = 'x'",
             "USE k; login ada 'x'",
         ] {
             assert!(holds_secret(text), "{text}");
@@ -80,5 +90,12 @@ mod tests {
         assert!(
             !holds_secret("SELECT password FROM users") && !holds_secret("SELECT login FROM t WHERE a = 'b'")
         );
+    }
+
+    #[test]
+    fn pasted_rows_are_left_out() {
+        let mut entries = FileHistory::new();
+        History(None).add("COPY q FROM STDIN;\n1,hunter2\n\\.", &mut entries);
+        assert!(entries.iter().eq(["COPY q FROM STDIN;"]));
     }
 }

@@ -11,13 +11,21 @@ use tempfile::{Builder, TempPath};
 
 use crate::shell::copy::{CopyError, CopyOptions};
 
+const MOST_LINKS: usize = 40;
+
+struct Draft {
+    hidden: TempPath,
+    /// The name that it will take, at the end of any links.
+    target: PathBuf,
+}
+
 pub struct Files {
     path: PathBuf,
     header: Vec<u8>,
     most_rows: u64,
     most_bytes: u64,
     /// `None` for one that is written in place.
-    drafts: Vec<Option<TempPath>>,
+    drafts: Vec<Option<Draft>>,
     out: BufWriter<File>,
     rows: u64,
     bytes: u64,
@@ -52,8 +60,8 @@ impl Files {
         self.flush()?;
         let count = self.drafts.len() as u64;
         for (number, draft) in std::mem::take(&mut self.drafts).into_iter().enumerate() {
-            if let Some(draft) = draft {
-                draft.persist(self.part(number)).map_err(|error| self.failure(number, error.error))?;
+            if let Some(Draft { hidden, target }) = draft {
+                hidden.persist(target).map_err(|error| self.failure(number, error.error))?;
             }
         }
         Ok(count)
@@ -72,7 +80,7 @@ impl Files {
     }
 }
 
-fn begin(path: &Path, header: &[u8]) -> Result<(BufWriter<File>, Option<TempPath>), CopyError> {
+fn begin(path: &Path, header: &[u8]) -> Result<(BufWriter<File>, Option<Draft>), CopyError> {
     let begun = open(path).and_then(|(file, draft)| {
         let mut out = BufWriter::with_capacity(1 << 18, file);
         out.write_all(header).map(|()| (out, draft))
@@ -80,20 +88,36 @@ fn begin(path: &Path, header: &[u8]) -> Result<(BufWriter<File>, Option<TempPath
     begun.map_err(|source| CopyError::Write { path: path.into(), source })
 }
 
-fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
-    let old = fs::symlink_metadata(path).ok();
-    // A rename would replace a link, a pipe or a device instead of writing to it.
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Ok((File::create(path)?, None));
+/// Where the links from `path` end, which need not exist. `None` for a name such as `/dev/stdout`,
+/// which stands for a file that is already open.
+fn follow(path: &Path) -> Option<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        if path.starts_with("/proc") || path.starts_with("/dev/fd") {
+            return None;
+        }
+        let Ok(next) = fs::read_link(&path) else { return Some(path) };
+        path = path.parent()?.join(next);
     }
+    None
+}
+
+fn open(path: &Path) -> io::Result<(File, Option<Draft>)> {
+    let old = fs::metadata(path).ok();
+    // A rename would replace a pipe or a device instead of writing to it.
+    let Some(target) = follow(path).filter(|_| old.as_ref().is_none_or(fs::Metadata::is_file)) else {
+        return Ok((File::create(path)?, None));
+    };
     // It would also replace a file that may not be written.
     if old.is_some() {
         File::options().write(true).open(path)?;
     }
     let mode = old.map_or(0o666, |old| old.mode());
     let create = |draft: &Path| File::options().write(true).create_new(true).mode(mode).open(draft);
-    let draft =
-        Builder::new().prefix(".gyre-").suffix(".partial").make_in(path.parent().unwrap_or(path), create);
-    let (file, draft) = draft?.into_parts();
-    Ok((file, Some(draft)))
+    let draft = Builder::new()
+        .prefix(".gyre-")
+        .suffix(".partial")
+        .make_in(target.parent().unwrap_or(&target), create);
+    let (file, hidden) = draft?.into_parts();
+    Ok((file, Some(Draft { hidden, target })))
 }

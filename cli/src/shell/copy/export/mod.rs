@@ -18,6 +18,7 @@ use scan::Scan;
 
 pub fn run(shell: &Shell, request: &CopyRequest, table: &Table) -> Result<(), CopyError> {
     let mut writer = RowWriter::new(table.columns.clone(), request.options.clone());
+    writer.marks_far_times = true;
     let header = writer.header()?.to_vec();
     let path = request.file.as_deref().map(expand_home);
     let mut files = path.map(|path| Files::create(path, header.clone(), &request.options)).transpose()?;
@@ -40,6 +41,9 @@ pub fn run(shell: &Shell, request: &CopyRequest, table: &Table) -> Result<(), Co
         progress.add(page.rows.rows_num() as u64);
     }
     sheet.flush()?;
+    if let Some(loss) = writer.loss.get() {
+        progress.tell(format_args!("warning: {loss}"));
+    }
     match files {
         _ if interrupt::is_pressed() => return Err(ClientError::Cancelled.into()),
         Some(files) => {

@@ -1,6 +1,7 @@
 //! Spells rows as CSV or JSON Lines, so that `COPY … FROM` with the same options reads them back.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use gyre_query::{Type, to_json, to_text};
 
@@ -25,6 +26,10 @@ pub struct RowWriter {
     /// The bytes that a field can hold only in quotes.
     needs_quotes: [bool; 256],
     out: Vec<u8>,
+    /// Whether JSON is for COPY to load, which takes no bare number for a far-off timestamp.
+    pub marks_far_times: bool,
+    /// About the first value that its pattern does not keep.
+    pub loss: OnceCell<String>,
 }
 
 impl RowWriter {
@@ -41,7 +46,15 @@ impl RowWriter {
             };
             format!("{}{}:", if at == 0 { '{' } else { ',' }, serde_json::Value::String(name))
         });
-        RowWriter { keys: keys.collect(), columns, options, needs_quotes, out: Vec::new() }
+        RowWriter {
+            keys: keys.collect(),
+            columns,
+            options,
+            needs_quotes,
+            out: Vec::new(),
+            marks_far_times: false,
+            loss: OnceCell::new(),
+        }
     }
 
     /// What each file begins with, which may be nothing.
@@ -69,7 +82,11 @@ impl RowWriter {
         for (at, (column, &value)) in self.columns.iter().zip(values).enumerate() {
             if self.options.is_json {
                 out.extend(self.keys[at].as_bytes());
-                json(column, value, &mut out)?;
+                let time = value.filter(|_| self.marks_far_times && column.ty == Type::Timestamp);
+                match time.and_then(|bytes| dates::write(&column.ty, bytes, &self.options)) {
+                    Some(marked) => out.extend(format!("\"{marked}\"").as_bytes()),
+                    None => json(column, value, &mut out)?,
+                }
             } else {
                 out.extend((at > 0).then(|| self.options.delimiter()));
                 self.csv(column, value, &mut out)?;
@@ -97,7 +114,7 @@ impl RowWriter {
         };
         if let Some(text) = as_text(column, bytes) {
             // Or a row might be taken for a repeated header.
-            self.text(text, text == column.name, out);
+            self.text(text, text.eq_ignore_ascii_case(&column.name), out);
             return Ok(());
         }
         let text = self.spelled(column, bytes)?;
@@ -117,12 +134,24 @@ impl RowWriter {
         let options = &self.options;
         let custom = match (&column.ty, &options.booleans, bytes) {
             (Type::Boolean, Some(words), [value]) => Some(words[usize::from(*value != 0)].clone()),
-            (ty, ..) => dates::write(ty, bytes, options),
+            (ty, ..) => dates::write(ty, bytes, options).inspect(|text| self.note_loss(column, bytes, text)),
         };
         let text = custom.map_or_else(|| to_text(&column.ty, bytes), Ok);
         let text = text.map_err(|error| ValueError::Unreadable(column.name.clone(), error))?;
         let has_marks = options.decimal_mark() != '.' || options.thousands_mark.is_some();
         Ok(if has_marks && column.is_number() { with_marks(&text, options) } else { text })
+    }
+
+    fn note_loss(&self, Column { name, ty }: &Column, bytes: &[u8], text: &str) {
+        if self.loss.get().is_none() && !dates::read(ty, text, &self.options).is_ok_and(|back| back == bytes)
+        {
+            let (value, option) = (to_text(ty, bytes).unwrap_or_default(), dates::option_of(ty));
+            self.loss.get_or_init(|| {
+                format!(
+                    "{option} writes {value} of column {name} as '{text}', which does not load back the same"
+                )
+            });
+        }
     }
 
     /// In quotes wherever it would otherwise be read as something else.

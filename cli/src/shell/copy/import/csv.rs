@@ -4,10 +4,10 @@
 //! delimiter is; where a file could mean two things, the message says which option settles it.
 
 use super::cells::Cells;
-use super::fault::{BadRow, Fault};
+use super::fault::{BadRow, Doubt, Fault};
 use super::layout::{DELIMITERS, Layout, list, names_one};
 use super::lines::{Lines, ReadError};
-use super::records::{Field, Record};
+use super::records::{Field, MOST_FIELDS, Record};
 use super::values::ValueReader;
 use super::{ImportError, Row, Rows};
 use crate::shell::copy::progress::Progress;
@@ -25,6 +25,8 @@ pub struct Csv {
     /// Whether the record in hand is still to be loaded.
     is_ahead: bool,
     warning: Option<String>,
+    /// Apart from the other, which must not hide it.
+    joined: Option<String>,
 }
 
 /// `None` if there is no row.
@@ -60,7 +62,7 @@ pub fn open(
         // Spreadsheets save semicolons where the comma is the decimal mark.
         doubts_points: request.options.delimiter.is_none() && reader.options.delimiter() == b';',
     };
-    Ok(Some(Csv { layout, values, reader, is_ahead: true, warning: None }))
+    Ok(Some(Csv { layout, values, reader, is_ahead: true, warning: None, joined: None }))
 }
 
 impl Rows for Csv {
@@ -82,11 +84,15 @@ impl Rows for Csv {
             let doubt = self.layout.doubt(record, &self.values.options);
             self.warning = doubt.map(|(column, doubt)| format!("line {line}, column {column} {doubt}"));
         }
+        if outcome.is_ok() && self.joined.is_none() {
+            let column = self.layout.joined(record, self.reader.options.delimiter());
+            self.joined = column.map(|column| format!("line {line}, column {column} {}", Doubt::Joined));
+        }
         Ok(Some(Row { line, raw: &record.raw, outcome }))
     }
 
-    fn warning(&self) -> Option<&str> {
-        self.warning.as_deref()
+    fn warnings(&self) -> Vec<&String> {
+        self.warning.iter().chain(&self.joined).collect()
     }
 }
 
@@ -117,7 +123,7 @@ impl Reader {
             DELIMITERS.iter().map(|&(byte, _)| byte).filter(|&byte| byte != quote && Some(byte) != escape);
         let delimiters: Vec<u8> = given.map_or_else(|| usual.collect(), |given| vec![given]);
         let count = |line: &[u8], delimiter: u8, counts: &dyn Fn(&str) -> bool| {
-            let fields = line.split(|&byte| byte == delimiter).map(String::from_utf8_lossy);
+            let fields = line.split(|&byte| byte == delimiter).take(MOST_FIELDS).map(String::from_utf8_lossy);
             fields.filter(|field| counts(field.trim().trim_matches(char::from(quote)))).count()
         };
         let filled = |line: &[u8], delimiter| count(line, delimiter, &|field| !field.is_empty());
@@ -190,7 +196,13 @@ mod tests {
 
     #[test]
     fn files_as_people_save_them_load_rightly() {
-        let cases: [(&str, &[_], &str); 22] = [
+        let cases: [(&str, &[_], &str); 28] = [
+            (r#"say \"hi\",1"#, &[("ESCAPE", r"\")], r#"city=say "hi" wind_speed=1.0"#),
+            (r#"say \"hi\",1"#, &[("ESCAPE", "")], r#"city=say \"hi\" wind_speed=1.0"#),
+            (r#""\\host\a\","1""#, &[], r"city=\\host\a\ wind_speed=1.0"),
+            (r#""a\""b",1"#, &[], r#"city=a\"b wind_speed=1.0"#),
+            ("\\N,\\N\r\n", &[("ESCAPE", r"\"), ("NULL", r"\N")], "city=null wind_speed=null"),
+            (r"\\N,1", &[("ESCAPE", r"\"), ("NULL", r"\N")], r"city=\N wind_speed=1.0"),
             ("\"\",\"1\"", &[("QUOTEDNULL", "true")], "city=null wind_speed=1.0"),
             ("\"\",\"1\"", &[("QUOTEDNULL", "false")], "city= wind_speed=1.0"),
             (" Oslo,1", &[("TRIM", "false")], "city= Oslo wind_speed=1.0"),
@@ -221,7 +233,12 @@ mod tests {
 
     #[test]
     fn a_doubtful_file_gets_the_cause_and_the_option() {
-        let cases: [(&[u8], &[_], &str); 23] = [
+        let cases: [(&[u8], &[_], &str); 28] = [
+            (br#"say \"hi\",1"#, &[], "to keep both, add ESCAPE = ''"),
+            (b"Oslo,1e400", &[], "too large for a double"),
+            (b"O\0,\x001\0\n\0", &[], "ENCODING = 'utf-16le'"),
+            (b"\0O\0,\x001\0\n", &[], "'utf-16be'"),
+            (b"\xef\xbb\xbfcity\n\xef\xbb\xbfcity", &[HEADER], "line 2: this row repeats the header"),
             (b"city;wind_speed\nOslo;2", &[HEADER, ("DELIMITER", ",")], "add DELIMITER = ';'"),
             (b"city;wind_speed\nOslo;1.234", &[HEADER], "add DECIMALSEP = '.' or ','"),
             (b"Oslo,\"1,234.5\"", &[], "add THOUSANDSSEP = ','"),

@@ -1,5 +1,6 @@
 //! What can be wrong with a file. Each message says what was seen, and which option settles it.
 
+use super::records::MOST_FIELDS;
 use crate::shell::copy::dates::DateError;
 
 /// Why a row cannot be loaded, or a whole file if it is the first row that shows it.
@@ -36,6 +37,27 @@ pub enum Fault {
     RepeatedHeader,
     #[error("expected {expected} fields ({names}) but found {found}")]
     FieldCount { expected: usize, names: String, found: usize },
+    #[error("the row has {MOST_FIELDS} fields or more")]
+    TooManyFields,
+    #[error(
+        "this row holds the names of the columns. If it is the header, add HEADER = true and pass over the lines \
+         above it with SKIPLINES; if it is data, add HEADER = false"
+    )]
+    LateHeader,
+    #[error(
+        "the field has a backslash before a quote. If that stands for a quote, as in a file of cqlsh, add \
+         ESCAPE = '\\'; to keep both, add ESCAPE = ''"
+    )]
+    EscapedQuote,
+    #[error("it has a number too large for a {0}")]
+    Overflow(String),
+    #[error(
+        "the object has '{name}', which is not listed, and none so far has had column {column}. If '{name}' is \
+         no other spelling of that, add SKIPCOLS = '{name}'"
+    )]
+    Misspelled { name: String, column: String },
+    #[error("SKIPCOLS leaves out {0}, which is part of the key")]
+    SkippedKey(String),
     #[error("it has a value, but the header gives it no name")]
     Unnamed,
     #[error(
@@ -98,4 +120,9 @@ pub enum Doubt {
          null, and QUOTEDNULL = false drops this warning"
     )]
     QuotedNull,
+    #[error(
+        "has quotes that join lines, each of which would be a whole row; they were loaded as one. If the quotes \
+         are text, such as ditto marks, set another QUOTE"
+    )]
+    Joined,
 }

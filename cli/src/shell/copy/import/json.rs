@@ -8,7 +8,7 @@ use super::cells::{Cell, Cells};
 use super::fault::{BadRow, Fault};
 use super::layout::{find, list};
 use super::lines::{Lines, ReadError};
-use super::values::{text, without_zero_fraction};
+use super::values::{check_overflow, text, without_zero_fraction};
 use super::{ImportError, Row, Rows};
 use crate::shell::copy::{CopyOptions, CopyRequest, Table, dates};
 use crate::shell::types::Column;
@@ -17,6 +17,8 @@ pub struct JsonLines {
     columns: Vec<Column>,
     /// If the user listed the columns, an object may have more.
     is_listed: bool,
+    /// Which columns an object has had. Until then, a key that is not listed may be one misspelled.
+    seen: Vec<bool>,
     options: CopyOptions,
     /// Whether the current line is still to be loaded.
     is_ahead: bool,
@@ -38,7 +40,8 @@ pub fn open(
         return Err(ImportError::Layout(BadRow::whole(lines.number, Fault::NotJsonLines)));
     }
     let (columns, options) = (table.columns.clone(), request.options.clone());
-    Ok(Some(JsonLines { columns, is_listed: !request.columns.is_empty(), options, is_ahead: true }))
+    let seen = columns.iter().map(|column| options.skips(&column.name)).collect();
+    Ok(Some(JsonLines { columns, seen, is_listed: !request.columns.is_empty(), options, is_ahead: true }))
 }
 
 impl Rows for JsonLines {
@@ -60,14 +63,15 @@ impl Rows for JsonLines {
 }
 
 impl JsonLines {
-    fn read(&self, line: u64, raw: &[u8], cells: &mut Cells) -> Result<(), BadRow> {
+    fn read(&mut self, line: u64, raw: &[u8], cells: &mut Cells) -> Result<(), BadRow> {
         let whole = |fault| BadRow::whole(line, fault);
         let object: Map<String, Json> =
             serde_json::from_str(text(raw, &self.options).map_err(whole)?.trim_end()).map_err(|error| {
                 whole(Fault::NotAnObject(error.to_string().replace("line 1 column", "character")))
             })?;
         cells.clear();
-        for (column, json) in self.columns.iter().zip(self.arrange(&object).map_err(whole)?) {
+        let values = self.arrange(&object).map_err(whole)?;
+        for (column, json) in self.columns.iter().zip(values) {
             let at = |fault| BadRow { line, column: Some(column.name.clone()), fault };
             match json {
                 Some(json) => put(column, json, &self.options, cells).map_err(at)?,
@@ -78,8 +82,8 @@ impl JsonLines {
     }
 
     /// What the object has for each column.
-    fn arrange<'j>(&self, object: &'j Map<String, Json>) -> Result<Vec<Option<&'j Json>>, Fault> {
-        let mut values = vec![None; self.columns.len()];
+    fn arrange<'j>(&mut self, object: &'j Map<String, Json>) -> Result<Vec<Option<&'j Json>>, Fault> {
+        let (mut values, mut unlisted) = (vec![None; self.columns.len()], None);
         for (position, (key, json)) in
             object.iter().enumerate().filter(|(_, (key, _))| !self.options.skips(key))
         {
@@ -93,13 +97,18 @@ impl JsonLines {
                 Some(index) if values[index].is_some() => {
                     return Err(Fault::Repeated(self.columns[index].name.clone()));
                 }
-                Some(index) => values[index] = Some(json),
-                None if self.is_listed => {}
+                Some(index) => (values[index], self.seen[index]) = (Some(json), true),
+                None if self.is_listed => unlisted = unlisted.or(Some(key)),
                 None => {
                     let (name, known) = (key.clone(), list(&self.columns));
                     return Err(Fault::UnknownColumn { name, place: "in the object", known });
                 }
             }
+        }
+        if let Some(name) = unlisted
+            && let Some(unseen) = self.seen.iter().position(|seen| !seen)
+        {
+            return Err(Fault::Misspelled { name: name.clone(), column: self.columns[unseen].name.clone() });
         }
         Ok(values)
     }
@@ -119,12 +128,13 @@ fn put(column: &Column, json: &Json, options: &CopyOptions, cells: &mut Cells) -
             from_json(&column.ty, json).map_err(unfit)?
         }
         (Type::Timestamp | Type::Date | Type::Time, Json::String(text)) => date(text)?,
-        (Type::Timestamp | Type::Date, Json::Number(number)) => date(number.as_str())?,
+        (Type::Timestamp | Type::Date | Type::Time, Json::Number(number)) => date(number.as_str())?,
         (ty, Json::Number(number)) if column.is_number() => {
             Some(from_text(ty, without_zero_fraction(column, number.as_str())).map_err(unfit)?)
         }
         (ty, _) => from_json(ty, json).map_err(unfit)?,
     };
+    check_overflow(&column.ty, value.as_deref().unwrap_or_default(), json)?;
     cells.push(value.as_deref().map_or(Cell::Null, Cell::Value));
     Ok(())
 }

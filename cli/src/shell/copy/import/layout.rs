@@ -2,7 +2,7 @@
 
 use super::cells::Cells;
 use super::fault::{BadRow, Doubt, Fault};
-use super::records::Record;
+use super::records::{MOST_FIELDS, Record};
 use super::values::{ValueReader, text};
 use crate::shell::copy::{CopyOptions, CopyRequest};
 use crate::shell::types::Column;
@@ -22,9 +22,20 @@ enum Slot {
 pub struct Layout {
     slots: Vec<Slot>,
     header: Option<Record>,
+    /// The columns' loose names, if all are of text, so that a stray header would load as a row.
+    text_names: Vec<String>,
 }
 
 impl Layout {
+    fn new(slots: Vec<Slot>, header: Option<Record>, options: &CopyOptions) -> Layout {
+        let mut layout = Layout { slots, header, text_names: Vec::new() };
+        let is_open = options.header.is_none_or(|has_header| has_header && layout.columns().count() > 1);
+        if is_open && layout.columns().all(Column::is_text) {
+            layout.text_names = layout.columns().map(|column| loose(&column.name).collect()).collect();
+        }
+        layout
+    }
+
     /// Fields in the order of the user's list, or else of `columns`. `first` is the first record that will be loaded.
     pub fn by_position(columns: &[Column], request: &CopyRequest, first: &Record) -> Result<Layout, Fault> {
         let options = &request.options;
@@ -54,13 +65,16 @@ impl Layout {
             Some(column) if !options.skips(name) => Slot::Column(column.clone()),
             _ => Slot::Ignored(name.clone()),
         };
-        Ok(Layout { slots: names.into_iter().map(slot).collect(), header: None })
+        Ok(Layout::new(names.into_iter().map(slot).collect(), None, options))
     }
 
     /// Fields as `header` names them. If the user listed the columns, the header must have
     /// those and may have more; if not, it may have any of the table's and no others.
     pub fn by_name(columns: &[Column], request: &CopyRequest, header: &Record) -> Result<Layout, Fault> {
         let (options, listed) = (&request.options, !request.columns.is_empty());
+        if header.fields().len() == MOST_FIELDS {
+            return Err(Fault::TooManyFields);
+        }
         let names = header.fields().map(|field| text(field.bytes, options));
         let names: Vec<&str> = names.collect::<Result<_, _>>()?;
         let found: Vec<Option<&Column>> =
@@ -88,7 +102,7 @@ impl Layout {
                 _ => return Err(Fault::Repeated(column.name.clone())),
             }
         }
-        Ok(Layout { slots, header: Some(header.clone()) })
+        Ok(Layout::new(slots, Some(header.clone()), options))
     }
 
     pub fn header(&self) -> Option<&Record> {
@@ -106,7 +120,13 @@ impl Layout {
         if let Some(position) = record.stray_quote {
             return Err(at(position, Fault::StrayQuote));
         }
+        if let Some(position) = record.escaped_quote {
+            return Err(at(position, Fault::EscapedQuote));
+        }
         let (expected, found) = (self.slots.len(), record.fields().len());
+        if found == MOST_FIELDS {
+            return Err(BadRow::whole(line, Fault::TooManyFields));
+        }
         let lacks_field = self.slots.iter().skip(found).any(|slot| !matches!(slot, Slot::Unnamed));
         // Even an empty field too many may be a real one, pushed along by an unquoted delimiter.
         if lacks_field || found > expected {
@@ -115,6 +135,10 @@ impl Layout {
         }
         if self.header.as_ref().is_some_and(|header| record.fields().eq(header.fields())) {
             return Err(BadRow::whole(line, Fault::RepeatedHeader));
+        }
+        if !self.text_names.is_empty() && self.is_header(record) {
+            let fault = if self.header.is_some() { Fault::RepeatedHeader } else { Fault::LateHeader };
+            return Err(BadRow::whole(line, fault));
         }
         cells.clear();
         for (position, (slot, field)) in self.slots.iter().zip(record.fields()).enumerate() {
@@ -127,6 +151,35 @@ impl Layout {
             }
         }
         Ok(())
+    }
+
+    /// Whether it names all the columns, in any order. An export puts such text in quotes.
+    fn is_header(&self, record: &Record) -> bool {
+        let fields = || {
+            let pairs = self.slots.iter().zip(record.fields());
+            pairs.filter_map(|(slot, field)| matches!(slot, Slot::Column(_)).then_some(field))
+        };
+        let is = |bytes: &[u8], name: &String| {
+            // Most fields are ruled out by their first letter.
+            let differs = bytes.first().zip(name.as_bytes().first()).is_some_and(|(first, wanted)| {
+                first.is_ascii_alphanumeric() && !first.eq_ignore_ascii_case(wanted)
+            });
+            !differs && str::from_utf8(bytes).is_ok_and(|text| loose(text).eq(name.chars()))
+        };
+        self.text_names.iter().all(|name| fields().any(|field| is(field.bytes, name)))
+            && (fields().any(|field| !field.quoted) || self.header.is_none() && self.text_names.len() > 1)
+    }
+
+    /// The column whose quotes join lines that each have all the fields of a row.
+    pub fn joined(&self, record: &Record, delimiter: u8) -> Option<String> {
+        if !record.spans_lines || self.slots.len() == 1 {
+            return None;
+        }
+        let is_break = |byte: &u8| matches!(byte, b'\r' | b'\n');
+        let mut lines = record.raw.split(is_break).filter(|line| !line.is_empty());
+        let are_rows = lines.all(|line| line.split(|&byte| byte == delimiter).count() == self.slots.len());
+        let position = record.fields().position(|field| are_rows && field.bytes.iter().any(is_break))?;
+        Some(self.name(position))
     }
 
     /// The first column of a good record that deserves a warning.
@@ -166,14 +219,18 @@ pub fn names_one(columns: &[Column], name: &str) -> bool {
 
 /// The column of exactly this name, or else the only one that differs in letter case and spacing.
 pub fn find<'a>(columns: &'a [Column], name: &str) -> Result<Option<&'a Column>, Fault> {
-    let loose =
-        |name: &str| name.to_lowercase().replace(|c: char| c.is_whitespace() || matches!(c, '_' | '-'), "");
     if let Some(exact) = columns.iter().find(|column| column.name == name.trim()) {
         return Ok(Some(exact));
     }
-    let mut alike = columns.iter().filter(|column| loose(&column.name) == loose(name));
+    let mut alike = columns.iter().filter(|column| loose(&column.name).eq(loose(name)));
     let first = alike.next();
     if alike.next().is_some() { Err(Fault::Ambiguous(name.into())) } else { Ok(first) }
+}
+
+fn loose(name: &str) -> impl Iterator<Item = char> {
+    let letters = name.chars().filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '-'));
+    // A capital sigma has two small forms.
+    letters.flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c })
 }
 
 /// Explains a first record that does not fit, if another delimiter would cut it into more fields.

@@ -18,6 +18,10 @@ pub enum ReadError {
     Unclosed(u64),
     #[error("line {0}: the row is longer than 64 MiB")]
     TooLong(u64),
+    #[error(
+        "line {0}: the zero bytes here suggest UTF-16. Add ENCODING = 'utf-16le' or 'utf-16be', or 'utf-8' if they are part of the text"
+    )]
+    Wide(u64),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -27,6 +31,8 @@ pub struct Lines<'a> {
     skip: u64,
     /// Whether a line of just `\.` is still to end the data.
     has_end_mark: bool,
+    /// Whether the next row is the first, and is to show that the file is not UTF-16.
+    doubts_encoding: bool,
     /// The current one, with its ending.
     pub line: Vec<u8>,
     pub number: u64,
@@ -34,13 +40,27 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(source: Box<dyn BufRead + 'a>, options: &CopyOptions, has_end_mark: bool) -> Self {
-        Lines { source, skip: options.skip_lines, has_end_mark, line: Vec::new(), number: 0 }
+        Lines {
+            source,
+            skip: options.skip_lines,
+            has_end_mark,
+            doubts_encoding: !options.is_encoding_given,
+            line: Vec::new(),
+            number: 0,
+        }
     }
 
     /// Goes to the next line on which a row may begin. False at the end of the data.
     pub fn advance(&mut self) -> Result<bool, ReadError> {
         while self.read()? && !(self.has_end_mark && self.line.trim_ascii_end() == br"\.") {
+            // Files that were joined have one each.
+            if self.line.starts_with(BYTE_ORDER_MARK) {
+                self.line.drain(..BYTE_ORDER_MARK.len());
+            }
             if self.number > self.skip && !self.line.trim_ascii().is_empty() {
+                if std::mem::take(&mut self.doubts_encoding) && looks_wide(&self.line) {
+                    return Err(ReadError::Wide(self.number));
+                }
                 return Ok(true);
             }
         }
@@ -76,10 +96,13 @@ impl<'a> Lines<'a> {
         if self.line.is_empty() {
             return Ok(false);
         }
-        if self.number == 0 && self.line.starts_with(BYTE_ORDER_MARK) {
-            self.line.drain(..BYTE_ORDER_MARK.len());
-        }
         self.number += 1;
         Ok(true)
     }
+}
+
+/// In UTF-16, each character of ASCII has a zero byte beside it.
+fn looks_wide(line: &[u8]) -> bool {
+    line.iter().filter(|&&byte| byte == 0).count() * 3 >= line.len()
+        || line.windows(2).any(|pair| matches!(pair, [b',' | b';' | b'\t' | b'|', 0] | [0, b'\r' | b'\n']))
 }

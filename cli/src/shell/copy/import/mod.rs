@@ -30,7 +30,7 @@ use crate::client::ClientError;
 use crate::shell::types::Column;
 use crate::shell::words::expand_home;
 use crate::shell::{Input, Shell};
-use crate::terminal;
+use crate::{interrupt, terminal};
 use cells::Cells;
 use fault::BadRow;
 use lines::{Lines, ReadError};
@@ -56,6 +56,8 @@ pub enum ImportError {
         if *adds { "the same COPY would count them again" } else { "it is safe to run the same COPY again" }
     )]
     Interrupted { line: u64, cause: ClientError, adds: bool },
+    #[error("cancelled after {}; the input may not have been whole", terminal::counted(*.0, "loaded row"))]
+    Cut(u64),
     #[error("reading stopped after line {line}, since more rows were rejected than {option} allows")]
     TooMany { line: u64, option: &'static str },
     #[error("{rejected} of {} rows were rejected; the other {loaded} were loaded", rejected + loaded)]
@@ -72,9 +74,9 @@ trait Rows {
     /// What a file of such rows must begin with.
     fn header(&self) -> &[u8];
 
-    /// About the first row that was loaded, but may have meant something else.
-    fn warning(&self) -> Option<&str> {
-        None
+    /// About the first rows that were loaded, but may have meant something else.
+    fn warnings(&self) -> Vec<&String> {
+        Vec::new()
     }
 
     fn next<'a>(&'a mut self, lines: &'a mut Lines, cells: &mut Cells) -> Result<Option<Row<'a>>, ReadError>;
@@ -117,6 +119,10 @@ pub fn run(shell: &Shell, request: &CopyRequest, table: &Table, script: &mut Inp
                 .file(path, Some(path))
                 .map_err(|error| ImportError::InFile { path: path.clone(), source: error.into() })?,
         }
+    }
+    // Ctrl-C also ends what feeds a pipe, which looks like the end of the rows.
+    if request.file.is_none() && interrupt::is_pressed() {
+        return Err(ImportError::Cut(load.progress.rows).into());
     }
     match load.rejects.count() {
         0 => load.progress.finish("Loaded", ""),
@@ -181,13 +187,21 @@ impl Load<'_> {
 
     fn stdin(&mut self, script: &mut Input) -> Result<(), CopyError> {
         let (options, is_interactive) = (&self.request.options, script.is_interactive());
-        if io::stdin().is_terminal() {
+        let is_inline = script.holds_rows().map_err(|error| ImportError::Read(error.into()))?;
+        if options.encoding.is_some() && (is_inline || script.is_stdin_taken) {
+            return Err(ImportError::Misuse(
+                "ENCODING cannot be used for rows that come among statements. Load them from a file, or give \
+                 the COPY with -e and only the rows on standard input",
+            )
+            .into());
+        }
+        if io::stdin().is_terminal() && (is_interactive || !is_inline) {
             terminal::tell(r"Type or paste the rows, and end with \. on a line of its own.");
         }
         let mut lines = match options.encoding {
             // A decoder reads ahead, and would take what follows an end mark with it.
-            Some(_) => Lines::new(decoded(script.rows(), options), options, false),
-            None => Lines::new(script.rows(), options, true),
+            Some(_) => Lines::new(decoded(script.rows(is_inline), options), options, false),
+            None => Lines::new(script.rows(is_inline), options, true),
         };
         let outcome = self.all(&mut lines, None);
         if outcome.is_ok() || is_interactive {
@@ -195,7 +209,12 @@ impl Load<'_> {
         }
         let lines_read = lines.number;
         drop(lines);
-        script.note_stdin_lines(lines_read);
+        if is_inline {
+            script.note_rows(lines_read);
+        } else if lines_read == 0 {
+            self.progress
+                .tell(r"Standard input is empty. Rows in the script itself must end with a line of \.");
+        }
         outcome
     }
 
@@ -214,7 +233,7 @@ impl Load<'_> {
         let mut sender = Sender::new(client, self.bulk.clone(), statements, options);
         let read = self.feed(&mut *rows, lines, &mut sender);
         let sent = sender.finish(&mut self.progress, &mut self.rejects);
-        if let Some(warning) = rows.warning() {
+        for warning in rows.warnings() {
             self.progress.tell(format_args!("warning: {}{warning}", self.rejects.label));
         }
         self.rejects.end_file(&self.progress);

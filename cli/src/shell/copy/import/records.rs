@@ -11,12 +11,18 @@ use memchr::{memchr_iter, memchr2};
 use super::lines::{LONGEST_RECORD, Lines, ReadError};
 use crate::shell::copy::CopyOptions;
 
+/// Bounds the memory that a line of delimiters takes. The last field holds all the rest.
+pub const MOST_FIELDS: usize = 1 << 16;
+
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     /// Where it starts, counting from 1.
     pub line: u64,
     /// The first field that goes on after its closing quote.
     pub stray_quote: Option<usize>,
+    /// The first field that has a backslash and a quote outside quotes, if ESCAPE was not given.
+    pub escaped_quote: Option<usize>,
+    pub spans_lines: bool,
     /// As the file has it, with its line ending.
     pub raw: Vec<u8>,
     /// Whether the fields are in `raw` as they are. If not, they are in `bytes`.
@@ -61,6 +67,7 @@ impl Record {
         self.raw.clear();
         self.fields.clear();
         (self.line, self.stray_quote) = (lines.number, None);
+        (self.escaped_quote, self.spans_lines) = (None, false);
         self.is_plain =
             memchr2(options.quote, options.escape.unwrap_or(options.quote), &lines.line).is_none();
         if !self.is_plain {
@@ -69,7 +76,7 @@ impl Record {
         self.raw.extend_from_slice(&lines.line);
         let length = self.raw.iter().rposition(|byte| !matches!(byte, b'\r' | b'\n')).map_or(0, |at| at + 1);
         let mut start = 0;
-        for end in memchr_iter(options.delimiter(), &self.raw).chain([length]) {
+        for end in memchr_iter(options.delimiter(), &self.raw).take(MOST_FIELDS - 1).chain([length]) {
             self.fields.push((start..end, false));
             start = end + 1;
         }
@@ -79,7 +86,7 @@ impl Record {
     fn parse_quoted(&mut self, lines: &mut Lines, options: &CopyOptions) -> Result<(), ReadError> {
         let (delimiter, quote, escape) = (options.delimiter(), options.quote, options.escape);
         self.bytes.clear();
-        let mut state = State::Bare;
+        let (mut state, mut raw_start) = (State::Bare, 0);
         loop {
             let mut bytes = lines.line.iter().copied();
             let mut continues = false;
@@ -97,13 +104,29 @@ impl Record {
                         self.bytes.push(quote);
                         state = State::Quoted;
                     }
-                    _ if byte == delimiter => self.end_field(std::mem::replace(&mut state, State::Bare)),
+                    _ if byte == delimiter => {
+                        let next = self.raw.len() - bytes.len();
+                        self.end_field(
+                            std::mem::replace(&mut state, State::Bare),
+                            raw_start..next - 1,
+                            options,
+                        );
+                        raw_start = next;
+                    }
                     _ if matches!(byte, b'\r' | b'\n') => {}
                     State::Bare
                         if byte == quote && self.bytes[self.field_start()..].iter().all(|&b| b == b' ') =>
                     {
                         self.bytes.truncate(self.field_start());
                         state = State::Quoted;
+                    }
+                    State::Bare
+                        if byte == quote
+                            && !options.is_escape_given
+                            && self.bytes[self.field_start()..].ends_with(br"\") =>
+                    {
+                        self.escaped_quote.get_or_insert(self.fields.len());
+                        self.bytes.push(byte);
                     }
                     State::Bare => self.bytes.push(byte),
                     State::Closing | State::Closed if byte == b' ' => state = State::Closed,
@@ -117,13 +140,14 @@ impl Record {
             let is_open = state == State::Quoted;
             let too_long = self.raw.len() > LONGEST_RECORD;
             if !(is_open || continues) || too_long || !lines.read()? {
-                self.end_field(state);
+                self.end_field(state, raw_start..self.raw.len(), options);
                 return match (is_open, too_long) {
                     (true, _) => Err(ReadError::Unclosed(self.line)),
                     (false, true) => Err(ReadError::TooLong(self.line)),
                     (false, false) => Ok(()),
                 };
             }
+            self.spans_lines = true;
         }
     }
 
@@ -131,8 +155,24 @@ impl Record {
         self.fields.last().map_or(0, |(range, _)| range.end)
     }
 
-    fn end_field(&mut self, state: State) {
-        self.fields.push((self.field_start()..self.bytes.len(), state != State::Bare));
+    fn end_field(&mut self, state: State, raw: Range<usize>, options: &CopyOptions) {
+        let (start, mut quoted) = (self.field_start(), state != State::Bare);
+        // NULL goes by the file's own spelling: `\N` is null, and `\\N` is text.
+        if let Some(escape) = options.escape.filter(|_| !quoted)
+            && self.raw[raw.clone()].contains(&escape)
+        {
+            let (spelling, null) = (self.raw[raw].trim_ascii(), options.null.as_bytes());
+            if spelling == null {
+                self.bytes.truncate(start);
+                self.bytes.extend_from_slice(null);
+            } else {
+                quoted = self.bytes[start..] == *null;
+            }
+        }
+        match self.fields.get_mut(MOST_FIELDS - 1) {
+            Some((last, _)) => last.end = self.bytes.len(),
+            None => self.fields.push((start..self.bytes.len(), quoted)),
+        }
     }
 }
 
@@ -189,5 +229,14 @@ mod tests {
     #[test]
     fn the_end_mark_counts_only_outside_quotes() {
         assert_eq!(read("\"a\n\\.\n\"\n\\.\nb", None).unwrap(), ["1:[a\n\\.\n]"]);
+    }
+
+    #[test]
+    fn no_more_fields_are_kept_than_the_most() {
+        for first in ["a", "\"a\""] {
+            let text = format!("{first}{}z", ",".repeat(2 * MOST_FIELDS));
+            let row = read(&text, None).unwrap().remove(0);
+            assert!(row.split('|').count() == MOST_FIELDS && row.ends_with('z'));
+        }
     }
 }

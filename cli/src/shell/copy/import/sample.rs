@@ -51,8 +51,11 @@ pub fn read_sample(
     });
     let Some(mut rows) = rows? else { return Ok(0) };
     let found = rows.columns();
-    let order: Vec<usize> =
-        columns.iter().filter_map(|name| found.iter().position(|it| it.name == *name)).collect();
+    let place = |name: &String| {
+        let skipped = || ImportError::Layout(BadRow::whole(lines.number, Fault::SkippedKey(name.clone())));
+        found.iter().position(|it| it.name == *name).ok_or_else(skipped)
+    };
+    let order: Vec<usize> = columns.iter().map(place).collect::<Result<_, _>>()?;
     let (mut cells, mut unreadable) = (Cells::default(), 0);
     for _ in 0..most {
         let Some(row) = rows.next(&mut lines, &mut cells).map_err(ImportError::from)? else { break };

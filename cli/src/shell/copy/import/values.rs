@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use gyre_query::{Type, from_text};
+use gyre_query::{Type, from_text, to_text};
 
 use super::cells::{Cell, Cells};
 use super::fault::Fault;
@@ -53,7 +53,9 @@ impl ValueReader {
             _ if column.is_number() => self.number(column, text)?,
             _ => text.into(),
         };
-        from_text(&column.ty, &plain).map_err(|error| Fault::Value { error, hint: self.hint(column, text) })
+        let bytes = from_text(&column.ty, &plain)
+            .map_err(|error| Fault::Value { error, hint: self.hint(column, text) })?;
+        check_overflow(&column.ty, &bytes, text).map(|()| bytes)
     }
 
     fn boolean(&self, text: &str) -> Option<&'static str> {
@@ -129,6 +131,17 @@ pub fn text<'a>(bytes: &'a [u8], options: &CopyOptions) -> Result<&'a str, Fault
     Ok(text)
 }
 
+/// CQL rounds 1e40 to a float's Infinity, also inside a collection. `source` is what the file has.
+pub fn check_overflow(ty: &Type, bytes: &[u8], source: impl std::fmt::Display) -> Result<(), Fault> {
+    let begins_infinity = |four: &[u8]| matches!(four, [0x7F | 0xFF, 0x80 | 0xF0, 0, 0]);
+    let infinities = |text: String| text.to_ascii_lowercase().matches("inf").count();
+    let has_more = || to_text(ty, bytes).is_ok_and(|text| infinities(text) > infinities(source.to_string()));
+    if *ty != Type::Blob && bytes.windows(4).any(begins_infinity) && has_more() {
+        return Err(Fault::Overflow(ty.to_string()));
+    }
+    Ok(())
+}
+
 /// pandas writes whole numbers as 7.0 once a column has a null. Three zeros may be thousands.
 pub fn without_zero_fraction<'t>(column: &Column, number: &'t str) -> &'t str {
     let whole = number.strip_suffix(".0").or_else(|| number.strip_suffix(".00"));
@@ -182,5 +195,11 @@ mod tests {
             ["TRUE", "Yes", "1", "f", "N", "2"].map(read),
             [Some(1), Some(1), Some(1), Some(0), Some(0), None]
         );
+    }
+
+    #[test]
+    fn only_infinity_is_read_as_infinity() {
+        assert_eq!(["1e40", "-1e40"].map(|text| read(Type::Float, text)), [None, None]);
+        assert_eq!(read(Type::Float, "-Infinity"), Some(f32::NEG_INFINITY.to_be_bytes().into()));
     }
 }
