@@ -228,10 +228,13 @@ impl Similarity {
         Ok(match self {
             Self::Euclidean => 1.0 / (1.0 + sum(|(a, b)| (a - b) * (a - b))),
             Self::DotProduct => (1.0 + sum(|(a, b)| a * b)) / 2.0,
-            Self::Cosine => match (f64::from(sum(|(a, _)| a * a)) * f64::from(sum(|(_, b)| b * b))).sqrt() {
-                0.0 => return Err(invalid!("a vector of zeros has no direction, so it has no cosine")),
-                lengths => (1.0 + (f64::from(sum(|(a, b)| a * b)) / lengths) as f32) / 2.0,
-            },
+            Self::Cosine if [left, right].iter().any(|vector| floats(vector).all(|float| float == 0.0)) => {
+                return Err(invalid!("a vector of zeros has no direction, so it has no cosine"));
+            }
+            Self::Cosine => {
+                let lengths = (f64::from(sum(|(a, _)| a * a)) * f64::from(sum(|(_, b)| b * b))).sqrt();
+                (1.0 + (f64::from(sum(|(a, b)| a * b)) / lengths) as f32) / 2.0
+            }
         })
     }
 }

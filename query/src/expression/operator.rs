@@ -98,6 +98,7 @@ impl Resolver<'_> {
         };
         let mut arguments = vec![collection];
         for term in keys.into_iter().flatten() {
+            require!(!matches!(term, Term::Null), "the key of an element cannot be null");
             arguments.push(self.value(term, &format!("{role}({name})"), key)?);
         }
         let (function, result) = match slice {

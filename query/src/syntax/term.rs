@@ -169,6 +169,7 @@ impl<'a> Parser<'a> {
         // A failed attempt builds an error, which scans the text. Looking ahead keeps a long
         // list of tuples such as `(null)` from taking quadratic time.
         let named = self.peek(1).is_some_and(|next| match next.token {
+            Token::Word if is_iso_duration(next.text) => false,
             Token::Word => !is_reserved(next.text) || self.sees(2, "<"),
             token => token == Token::QuotedName,
         });
