@@ -1,5 +1,6 @@
 """The differences that docs/compatibility.md lists, each as a narrow test. Its name is what it is counted as."""
 
+import math
 import re
 import struct
 from collections.abc import Callable
@@ -357,6 +358,24 @@ def a_long_name_of_a_marker_is_cut_short(cassandra: Spec, gyre: Spec) -> object:
         and cassandra.name.startswith(gyre.name[:-2])
         and cassandra._replace(name=gyre.name) == gyre
     )
+
+
+@among(FOR_VALUES)
+def an_idle_cast_of_a_descending_column_is_in_a_name_of_json(pair: Pair) -> object:
+    theirs, ours = (re.sub(r"cast\((c\d+) as \w+\)", r"\1", repr(names)) for names in pair[1:])
+    return pair.selector == NAMES and theirs == ours
+
+
+@among(FOR_VALUES)
+def cassandra_rounds_a_timeuuid_before_1970_up(pair: Pair) -> object:
+    is_such = "max_timeuuid" in pair.selector and str(pair.gyre).startswith("1969")
+    return is_such and pair.cassandra == pair.gyre.replace(".000Z", ".001Z")
+
+
+@among(FOR_VALUES)
+def the_last_bit_of_exp_or_log(pair: Pair) -> object:
+    is_such = re.match("exp|log", pair.selector) and isinstance(pair.cassandra, float) and isinstance(pair.gyre, float)
+    return is_such and abs(pair.cassandra - pair.gyre) <= math.ulp(pair.gyre)
 
 
 @among(FOR_VALUES)
