@@ -80,7 +80,9 @@ impl Windows {
         let (length, tag) = (key.len(), key[0]);
         Ok(match column.is_descending() {
             false => Self { origin, width, day, millis, column: (length, tag) },
-            true => Self { origin: LAST_PLACE + 1 - origin, width, day: -day, millis, column: (length, !tag) },
+            true => {
+                Self { origin: LAST_PLACE + 1 - origin, width, day: -day, millis, column: (length, !tag) }
+            }
         })
     }
 
