@@ -18,7 +18,8 @@ SHARDINGS = {
 }
 # A point of a series takes a millisecond, so each window has a thousand.
 WINDOWS = {"plain": None, "time": "{'by': 'time', 'window': '1s'}"}
-SECONDS = 4
+SIZES = [10, 1000]
+TURNS = 5
 
 
 @dataclass
@@ -56,6 +57,7 @@ def hot_writes(binary: Path, server: Gyre, keyspace: str, sharding: str | None) 
     generate(binary, server, "append", keyspace=keyspace, rows=WRITES, hot=0.9, **options)
     server.settle(keyspace)
     data, cpu = ([b - a for a, b in zip(*pair, strict=True)] for pair in zip(before, state(), strict=True))
+    print(f"  {keyspace}: {data} bytes, {[round(seconds, 2) for seconds in cpu]} s", file=sys.stderr)
     return peak(data), peak(cpu), sum(cpu) / WRITES * 1e6
 
 
@@ -78,15 +80,24 @@ def time_to_name(binary: Path, server: Gyre) -> float:
     return seconds
 
 
-def latest(binary: Path, server: Gyre, name: str, windows: int) -> float:
-    options: dict[str, object] = {"keyspace": f"{name}{windows}", "rows": 1000 * windows, "series": 1}
-    options |= {"sharding": WINDOWS[name]} if WINDOWS[name] else {}
-    generate(binary, server, "append", **options)
-    server.admin("compact", f"{name}{windows}")
+def latest(binary: Path, server: Gyre, name: str) -> dict[int, float]:
+    """The two sizes take turns, and each counts with its cheapest, since this looks for a small difference."""
+
+    def options(windows: int) -> dict[str, object]:
+        sharding = {"sharding": WINDOWS[name]} if WINDOWS[name] else {}
+        return {"keyspace": f"{name}{windows}", "rows": 1000 * windows, "series": 1, **sharding}
+
+    def cost(windows: int) -> float:
+        before = server.cpu_seconds()
+        run = generate(binary, server, "latest", **options(windows), limit=50, seconds=1)
+        return (server.cpu_seconds() - before) / run.ops * 1e6
+
+    for windows in SIZES:
+        generate(binary, server, "append", **options(windows))
+    server.admin("compact")
     server.fill_page_cache()
-    before = server.cpu_seconds()
-    run = generate(binary, server, "latest", **options, limit=50, seconds=SECONDS)
-    return (server.cpu_seconds() - before) / run.ops * 1e6
+    turns = [[cost(windows) for windows in SIZES] for _ in range(TURNS)]
+    return dict(zip(SIZES, map(min, *turns), strict=True))
 
 
 def measure(binary: Path, scratch: Path) -> Skew:
@@ -95,8 +106,7 @@ def measure(binary: Path, scratch: Path) -> Skew:
         seconds = time_to_name(binary, six)
         six.settle("gyre_bench")
         peaks = {name: hot_writes(binary, six, f"hot{n}", option) for n, (name, option) in enumerate(SHARDINGS.items())}
-    print(f"  {peaks}", file=sys.stderr)
     one = Gyre(binary, scratch / "one", 1)
     with one.running():
-        costs = {name: {windows: latest(binary, one, name, windows) for windows in (10, 1000)} for name in WINDOWS}
+        costs = {name: latest(binary, one, name) for name in WINDOWS}
     return Skew(peaks, seconds, costs)
