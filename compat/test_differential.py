@@ -1,5 +1,6 @@
 """The differential tester without Cassandra: one node is the reference for three whose replicas differ."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -8,6 +9,7 @@ from differential.generate import generate
 from differential.script import Script, Statement, Upkeep
 from differential.shrink import golden, shrink
 from differential.targets import start_gyre
+from differential.twins import ShardedSchema, run_twins
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +51,23 @@ def test_a_planted_fault_is_found_and_shrunk(one):
     verbs = [statement.cql.split()[0] for statement in short.steps if not statement.cql.startswith("CREATE")]
     assert len(verbs) == 3 and "DELETE" in verbs and verbs[-1] == "SELECT"
     assert "> CREATE TABLE t0" in golden(short, difference)
+
+
+def test_sharded_tables_answer_as_their_plain_twins(one):
+    scripts, counts = [generate(seed, 750, ShardedSchema) for seed in range(4)], Counter()
+    assert run_twins(scripts, one, one, counts) == [[]] * 4
+    assert counts["queries with equal rows"] > 500
+    for by in ("salt", "time", "range"):
+        assert any(f"'by': '{by}'" in it.cql for script in scripts for it in script.statements())
+
+
+def test_a_twin_that_reads_in_the_wrong_order_is_found(one):
+    class NeverReverses:
+        def run(self, scripts):
+            def spoil(step):
+                return step._replace(cql=re.sub(r" ORDER BY c\d+ \w+(, c\d+ \w+)*", "", step.cql))
+
+            return one.run([script._replace(steps=[*map(spoil, script.statements())]) for script in scripts])
+
+    [found] = run_twins([generate(2, 750, ShardedSchema)], NeverReverses(), one, Counter())
+    assert found and all("ORDER BY" in difference.statement.cql for difference in found)

@@ -11,9 +11,9 @@ from .writes import Write
 SPELLS = 12
 
 
-def generate(seed: int, length: int) -> Script:
+def generate(seed: int, length: int, make_schema: type[Schema] = Schema) -> Script:
     rng = Random(seed)
-    schema = Schema(rng)
+    schema = make_schema(rng)
     steps: list[Step] = [*schema.create()]
     first, spell, write_share = len(steps), 0, 0.8
     alterations = rng.sample(range(first, length), 3)

@@ -44,6 +44,7 @@ class Table:
     clustering: list[Column]
     others: list[Column]
     default_ttl: int = 0
+    sharding: dict[str, str] | None = None
 
     @property
     def key(self) -> list[Column]:
@@ -63,6 +64,8 @@ class Table:
         if any(column.descending for column in self.clustering):
             order = ", ".join(f"{column.name} {'DESC' if column.descending else 'ASC'}" for column in self.clustering)
             options.append(f"CLUSTERING ORDER BY ({order})")
+        if self.sharding:
+            options.append(f"sharding = {self.sharding}")
         cql = f"CREATE TABLE {self.name} ({', '.join(map(str, self.columns))}, PRIMARY KEY ({key}))"
         return Statement(cql + (" WITH " + " AND ".join(options) if options else ""), (self.name,))
 

@@ -257,7 +257,8 @@ fn large_rows_of_many_shards_come_in_bounded_pages() {
 
 #[test]
 fn bounds_on_the_edges_of_a_window_keep_to_it() {
-    let times: [(_, fn(&str) -> String); 3] = [
+    type Literal = fn(&str) -> String;
+    let times: [(_, Literal); 3] = [
         ("timestamp", |day| format!("'{day}'")),
         ("date", |day| format!("'{day}'")),
         ("timeuuid", |day| format!("min_timeuuid('{day}')")),
