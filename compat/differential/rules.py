@@ -385,7 +385,8 @@ def the_sign_of_nan(pair: Pair) -> object:
 
 @among(FOR_VALUES)
 def trailing_zeros_of_a_whole_logarithm(pair: Pair) -> object:
-    return "log10(" in pair.selector and isinstance(pair.gyre, Decimal) and pair.cassandra == pair.gyre
+    # In JSON, one without them reads as an integer.
+    return "log10(" in pair.selector and isinstance(pair.cassandra, Decimal) and pair.cassandra == pair.gyre
 
 
 @among(FOR_VALUES)
