@@ -177,7 +177,9 @@ impl Conditional {
         let mut shown: Vec<_> =
             checked_rows().filter(|(it, row)| !is_static(it) && row.is_some()).map(|it| it.1).collect();
         if self.shows_first_row() {
-            shown.extend(current.and_then(|partition| partition.rows().find(is_live)).map(Some));
+            // Only the first was asked for: later rows come by chance, where replicas differ.
+            let first = current.and_then(|partition| partition.rows().find(|row| row.is_live(now)));
+            shown.extend(first.filter(is_live).map(Some));
         }
         if shown.is_empty() && statics.is_some() {
             shown.push(None);
