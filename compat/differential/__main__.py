@@ -10,8 +10,7 @@ from pathlib import Path
 
 from .compare import compare
 from .generate import generate
-from .script import render
-from .shrink import describe, golden, shrink
+from .shrink import golden, report, shrink
 from .targets import Cassandra, start_gyre
 
 LENGTH = 4000
@@ -47,9 +46,7 @@ def main() -> int:
                 for script, theirs, ours in zip(scripts, expected, gyre.run(scripts)):
                     for difference in compare(script, theirs, ours, counts[size]):
                         name = f"{script.keyspace}_{difference.position}_on_{size}"
-                        print(f"{name}: {difference.aspect}\n{render(difference.statement)}")
-                        for side, answer in (("Cassandra", difference.expected), ("Gyre", difference.actual)):
-                            print(f"{side}:", "\n".join(describe(answer)[:6]))
+                        report(name, difference, ("Cassandra", "Gyre"))
                         if to_shrink > 0:
                             to_shrink -= 1
                             short = golden(*shrink(script, difference, Cassandra(options.cassandra), gyre))

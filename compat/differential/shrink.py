@@ -63,3 +63,9 @@ def golden(script: Script, difference: Difference) -> str:
         lines += [f"# {name}:", *(f"#   {line}" for text in describe(answer) for line in text.splitlines())]
     lines += map(render, script.steps[:-1])
     return "\n".join([*lines, render(script.steps[-1], difference.expected.error is not None), "---", "ok", ""])
+
+
+def report(name: str, difference: Difference, sides: tuple[str, str]) -> None:
+    print(f"{name}: {difference.aspect}\n{render(difference.statement)}")
+    for side, answer in zip(sides, (difference.expected, difference.actual)):
+        print(f"{side}:", "\n".join(describe(answer)[:6]))

@@ -13,8 +13,8 @@ from .compare import Difference, agree, timeless
 from .datatypes import Type
 from .generate import generate
 from .schema import Column, Regime, Schema, Table
-from .script import Script, Statement, Step, render
-from .shrink import describe
+from .script import Script, Statement, Step
+from .shrink import report
 from .targets import Target, start_gyre
 
 LENGTH, ABREAST = 2000, 10
@@ -146,9 +146,7 @@ def main() -> int:
             scripts = [generate(seed, LENGTH, ShardedSchema) for seed in seeds[start : start + ABREAST]]
             for script, differences in zip(scripts, run_twins(scripts, sharded, plain, counts)):
                 for difference in differences:
-                    print(f"{script.keyspace}: {difference.aspect}\n{render(difference.statement)}")
-                    for side, answer in (("Plain", difference.expected), ("Sharded", difference.actual)):
-                        print(f"{side}:", "\n".join(describe(answer)[:6]))
+                    report(script.keyspace, difference, ("Plain", "Sharded"))
     for what, count in sorted(counts.items()):
         print(f"{count:>10,} {what}")
     return counts["unexplained differences"] > 0
